@@ -1,0 +1,1 @@
+"""Industrial fault diagnosis in JAX and Flax."""

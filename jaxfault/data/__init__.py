@@ -1,0 +1,1 @@
+"""From files to runs, and from runs to split, scaled windows."""
