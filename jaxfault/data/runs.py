@@ -1,13 +1,17 @@
 """Sensor runs: what every reader returns."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float, Int, Shaped
 
 Split = Literal["train", "validation", "test"]
 PreOnset = Literal["train", "history"]
+Frozen = Literal["keep", "skip"]
 
 
 class Finding(NamedTuple):
@@ -27,6 +31,7 @@ class Run:
     times: Float[np.ndarray, " row"]  # in `Dataset.time_unit`
     group: str | None = None  # runs of one group share noise, so they stay on one side of a split
     split: Split | None = None  # set where the data has an official split
+    recording: str | None = None  # the run that gaps cut this one from; its pieces stand in time order
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,3 +47,24 @@ class Dataset:
     descriptions: tuple[str, ...] = ()  # one for each sensor where known, such as "Reactor level (%)"
     pre_onset: PreOnset = "train"
     findings: tuple[Finding, ...] = ()  # what reading assumed, dropped or filled
+    frozen: Frozen = "keep"  # whether windows may end where most sensors stand still
+    period: float | None = None  # the time between rows, where the data has a clock
+    dated: bool = False  # times count from 1970-01-01, in UTC if the data names a zone
+
+
+def some(items: Iterable[object], most: int = 8) -> str:
+    """The first few items for a message, and how many more there are."""
+    words = [str(item) for item in items]
+    return ", ".join(words[:most]) + (f" and {len(words) - most:,} more" if len(words) > most else "")
+
+
+def natural_order(name: str) -> list[tuple[float, str]]:
+    """A sort key that puts "run 2" before "run 10"."""
+    parts = re.split(r"(\d+)", name.casefold())
+    return [(float(part) if i % 2 else 0, part) for i, part in enumerate(parts)]
+
+
+def stretches(values: Shaped[np.ndarray, " row"]) -> list[tuple[int, int]]:
+    """The start and stop of each stretch of equal values."""
+    changes = (np.flatnonzero(values[1:] != values[:-1]) + 1).tolist()
+    return list(pairwise([0, *changes, len(values)])) if len(values) else []

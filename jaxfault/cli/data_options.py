@@ -1,0 +1,56 @@
+"""The options that say how to read data, shared by every command that takes some."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+OPTIONS = (
+    click.option("--run-column", metavar="NAME", help="The column that names each row's run."),
+    click.option("--time-column", metavar="NAME", help="The column of times or dates."),
+    click.option("--label-column", metavar="NAME", help="The column of classes."),
+    click.option("--ignore", metavar="A,B", multiple=True, help="Columns that are not sensors."),
+    click.option("--normal-label", metavar="LABEL", help="Normal operation's label, if not 0 or 'normal'."),
+    click.option("--events", metavar="FILE", help="Label by time, from a table of start, end and label."),
+    click.option(
+        "--folder-labels",
+        is_flag=True,
+        default=None,
+        help="Name each fault after its file's subfolder; the label column only says when it acts.",
+    ),
+    click.option(
+        "--pre-onset",
+        type=click.Choice(["train", "history"]),
+        help="Normal rows before a fault: normal windows (the default for tables), "
+        "or only history (the default for Tennessee Eastman sets).",
+    ),
+    click.option(
+        "--frozen",
+        type=click.Choice(["keep", "skip"]),
+        help="Windows where most sensors stand still: kept (the default for tables), "
+        "or skipped (the default for Tennessee Eastman sets).",
+    ),
+    click.option("--faults", metavar="LIST", help="The classes to use, such as 0-5,7 or normal,leak."),
+    click.option("--runs", type=click.IntRange(min=1), help="Use at most this many runs of each class."),
+    click.option("--period", metavar="SPAN", help="Put the readings on a grid of this step, such as 1min."),
+    click.option(
+        "--fill-limit",
+        type=click.IntRange(min=0),
+        metavar="ROWS",
+        help="Fill missing readings from the past for this many rows.  [default: 3]",
+    ),
+    click.option("--date-order", type=click.Choice(["dmy", "mdy", "ymd"]), help="How to read 01/02/03."),
+    click.option("--timezone", metavar="ZONE", help="The zone of dates without one, such as Europe/Berlin."),
+    click.option("--decimal", type=click.Choice([".", ","]), metavar="MARK", help="The decimal mark: . or ,"),
+    click.option("--encoding", metavar="NAME", help="The text encoding, if not UTF-8, UTF-16 or cp1252."),
+    click.option("--sheet", metavar="NAME", help="The sheet of a workbook that holds the readings."),
+)
+
+
+def data_options(command: Command) -> Command:
+    """Add the reading options to a command, which passes them on as `load(source, **options)`."""
+    for option in reversed(OPTIONS):
+        command = option(command)
+    return command
