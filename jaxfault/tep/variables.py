@@ -48,6 +48,10 @@ SENSORS: dict[str, str] = {
     **{f"xmv_{number}": name for number, name in enumerate(COMMANDS, 1)},
 }
 
+# What each control scheme records. The agitator is no part of the classic Braatz files.
+COLUMNS = {"ricker": tuple(SENSORS), "braatz": tuple(SENSORS)[:-1]}
+SAMPLES_PER_HOUR = 20
+
 FAULTS: dict[int, str] = {
     0: "Normal operation",
     1: "Step in the A/C ratio of the A/C feed",
@@ -72,3 +76,4 @@ FAULTS: dict[int, str] = {
     20: "Reactor outflow is restricted in pulses",
     21: "A/C feed valve is fixed",  # in the Braatz files only: it is not simulated
 }
+SIMULATED_FAULTS = range(21)

@@ -1,0 +1,51 @@
+"""`jaxfault simulate`."""
+
+import re
+from itertools import chain
+from pathlib import Path
+
+import click
+
+from jaxfault.errors import InputError
+from jaxfault.tep.variables import COLUMNS, FAULTS, SIMULATED_FAULTS
+
+FAULT_LIST = "\b\nFaults:\n" + "\n".join(f"{fault:4}  {FAULTS[fault]}" for fault in SIMULATED_FAULTS)
+
+
+@click.command(epilog=FAULT_LIST)
+@click.option(
+    "--control",
+    type=click.Choice(list(COLUMNS), case_sensitive=False),
+    default="ricker",
+    help="The control scheme.",
+)
+@click.option("--faults", metavar="LIST", default="0-20", help="Numbers and ranges, such as 0,4,10-12.")
+@click.option("--runs", default=1, help="Independent runs of each fault.")
+@click.option("--hours", default=48.0, help="The length of a run, at 20 samples an hour.")
+@click.option("--onset", default=8.0, help="The hour at which the fault starts.")
+@click.option("--seed", default=0, help="The same seed gives the same runs.")
+@click.option(
+    "--out",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    required=True,
+    help="A new .csv or .parquet file.",
+)
+def simulate(control: str, faults: str, runs: int, hours: float, onset: float, seed: int, out: Path) -> None:
+    """Simulate the Tennessee Eastman plant into a labelled table."""
+    from jaxfault import runtime, tep
+    from jaxfault.data.names import counted
+
+    runtime.configure()
+    chosen = chain.from_iterable(map(_numbers, faults.split(",")))
+    made = tep.simulate(control, faults=chosen, runs=runs, hours=hours, onset=onset, seed=seed, progress=True)
+    written = tep.write_table(made, out)
+    trips = f" A shutdown ended {written.tripped:,} early." if written.tripped else ""
+    click.echo(f"Wrote {out}: {counted(written.runs, 'run')}, {counted(written.rows, 'row')}.{trips}")
+
+
+def _numbers(text: str) -> range:
+    found = re.fullmatch(r"\s*(\d+)\s*(?:-\s*(\d+)\s*)?", text)
+    if found and (numbers := range(int(found[1]), int(found[2] or found[1]) + 1)):
+        return numbers
+    raise InputError(f"--faults has {text!r}. Give numbers and rising ranges, such as 0,4,10-12.")

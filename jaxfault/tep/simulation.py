@@ -1,0 +1,130 @@
+"""`simulate`: from settings to labelled runs."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from numbers import Integral
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from jaxfault.errors import InputError, unknown_name
+from jaxfault.progress import progress_bar
+from jaxfault.tep.variables import COLUMNS, SAMPLES_PER_HOUR, SIMULATED_FAULTS
+
+MAX_HOURS = 10_000  # of one run: the noise has a 32-bit counter
+MAX_RUNS = 100_000  # of each fault
+MAX_TOTAL_HOURS = 10_000_000
+SAMPLES_IN_MEMORY = 2_500_000  # about 500 MB
+
+
+@dataclass(frozen=True, eq=False)
+class SimulatedRun:
+    """One run, sampled every three minutes. If the plant shut down, it ends there."""
+
+    fault: int
+    number: int  # among the runs of its fault, from 1
+    values: Float[np.ndarray, "sample sensor"]
+    sensors: tuple[str, ...]
+    normal_samples: int  # before the onset
+    tripped: bool = False
+
+    @property
+    def name(self) -> str:
+        return f"fault{self.fault}-run{self.number}"
+
+    @property
+    def times(self) -> Float[np.ndarray, " sample"]:
+        """In hours."""
+        return np.arange(1, len(self.values) + 1) / SAMPLES_PER_HOUR
+
+    @property
+    def labels(self) -> Int[np.ndarray, " sample"]:
+        """The fault's number, and 0 before its onset."""
+        return np.where(np.arange(len(self.values)) < self.normal_samples, 0, self.fault)
+
+
+def simulate(
+    control: str = "ricker",
+    *,
+    faults: Iterable[int] = SIMULATED_FAULTS,
+    runs: int = 1,
+    hours: float = 48,
+    onset: float = 8,
+    seed: int = 0,
+    progress: bool = False,
+) -> Iterator[SimulatedRun]:
+    """Yield `runs` runs of each fault (0 is normal operation), which starts `onset` hours in.
+
+    `control` is "ricker" or "braatz". A run's noise depends on `seed`, `control`, its fault and its number
+    alone. Settings are checked at once; runs are made as they are asked for, so memory stays bounded.
+    """
+    if control not in COLUMNS:
+        raise unknown_name("control scheme", control, COLUMNS)
+    faults = checked_faults(faults)
+    if not isinstance(runs, Integral) or not 1 <= runs <= MAX_RUNS:
+        raise InputError(
+            f"Cannot make {runs} runs of a fault. Ask for a whole number from 1 to {MAX_RUNS:,}."
+        )
+    if not isinstance(seed, Integral) or seed < 0:
+        raise InputError(f"The seed is {seed}. Use a whole number, 0 or more.")
+    samples, normal_samples = _samples("length", hours, least=1), _samples("onset", onset, least=0)
+    if any(faults) and normal_samples >= samples:
+        raise InputError(
+            f"The onset is at {onset:g} h but a run ends at {hours:g} h, so no fault would appear. "
+            "Lower --onset or raise --hours."
+        )
+    if (total := len(faults) * runs * hours) > MAX_TOTAL_HOURS:
+        raise InputError(
+            f"That is {total:,.0f} simulated hours, and the limit is {MAX_TOTAL_HOURS:,}. "
+            "Ask for fewer or shorter runs, and repeat with another seed for more."
+        )
+    plan = [(fault, number) for fault in faults for number in range(1, runs + 1)]
+    return _make_runs(control, plan, samples, normal_samples, seed, progress)
+
+
+def checked_faults(faults: Iterable[int]) -> list[int]:
+    """The distinct faults in order, if all can be simulated."""
+    chosen = set()
+    for fault in faults:
+        if fault not in SIMULATED_FAULTS:
+            raise InputError(f"The simulator has no fault {fault!r}. Choose from 0 (normal operation) to 20.")
+        chosen.add(int(fault))
+    if not chosen:
+        raise InputError("No fault was chosen. Choose from 0 (normal operation) to 20.")
+    return sorted(chosen)
+
+
+def _samples(what: str, hours: float, least: int) -> int:
+    samples = hours * SAMPLES_PER_HOUR
+    if not (least <= samples <= MAX_HOURS * SAMPLES_PER_HOUR and math.isclose(samples, round(samples))):
+        raise InputError(
+            f"The {what} is {hours:g} h. Use a multiple of {1 / SAMPLES_PER_HOUR} h (one sample) "
+            f"from {least / SAMPLES_PER_HOUR:g} to {MAX_HOURS:,}."
+        )
+    return round(samples)
+
+
+def _make_runs(
+    control: str, plan: list[tuple[int, int]], samples: int, normal_samples: int, seed: int, progress: bool
+) -> Iterator[SimulatedRun]:
+    from jaxfault.tep.batches import batch_size, run_batch  # here, so that checking settings needs no JAX
+
+    sensors, scheme = COLUMNS[control], list(COLUMNS).index(control)
+    at_once = min(batch_size(), SAMPLES_IN_MEMORY // samples)
+    description = f"Simulating {len(plan):,} x {samples / SAMPLES_PER_HOUR:g} h"
+    with progress_bar(description, len(plan) * samples, show=progress) as bar:
+        for first in range(0, len(plan), at_once):
+            batch = plan[first : first + at_once]
+            keys = [np.random.SeedSequence(seed, spawn_key=(scheme, *run)).generate_state(2) for run in batch]
+            records = run_batch(
+                control,
+                np.array(keys),
+                np.array([fault for fault, _ in batch]),
+                samples=samples,
+                normal_samples=normal_samples,
+                on_samples=bar.update,
+            )
+            for (fault, number), record in zip(batch, records, strict=True):
+                values = record[:, : len(sensors)].copy()  # a view would keep the whole batch alive
+                yield SimulatedRun(fault, number, values, sensors, normal_samples, len(values) < samples)
