@@ -11,12 +11,14 @@ OPTIONS = (
     click.option("--run-column", metavar="NAME", help="The column that names each row's run."),
     click.option("--time-column", metavar="NAME", help="The column of times or dates."),
     click.option("--label-column", metavar="NAME", help="The column of classes."),
+    click.option("--tag-column", metavar="NAME", help="In a long table, the column that names the sensor."),
+    click.option("--value-column", metavar="NAME", help="In a long table, the column of readings."),
     click.option("--ignore", metavar="A,B", multiple=True, help="Columns that are not sensors."),
+    click.option("--keep", metavar="A,B", multiple=True, help="Sensors to use even if they look wrong."),
     click.option("--normal-label", metavar="LABEL", help="Normal operation's label, if not 0 or 'normal'."),
     click.option("--events", metavar="FILE", help="Label by time, from a table of start, end and label."),
     click.option(
-        "--folder-labels",
-        is_flag=True,
+        "--folder-labels/--no-folder-labels",
         default=None,
         help="Name each fault after its file's subfolder; the label column only says when it acts.",
     ),
@@ -29,10 +31,10 @@ OPTIONS = (
     click.option(
         "--frozen",
         type=click.Choice(["keep", "skip"]),
-        help="Windows where most sensors stand still: kept (the default for tables), "
+        help="The tail of a run in which most sensors stand still: kept (the default for tables), "
         "or skipped (the default for Tennessee Eastman sets).",
     ),
-    click.option("--faults", metavar="LIST", help="The classes to use, such as 0-5,7 or normal,leak."),
+    click.option("--faults", metavar="LIST", help="The faults to use beside normal, such as 1-5,7 or leak."),
     click.option("--runs", type=click.IntRange(min=1), help="Use at most this many runs of each class."),
     click.option("--period", metavar="SPAN", help="Put the readings on a grid of this step, such as 1min."),
     click.option(

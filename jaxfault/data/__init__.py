@@ -1,7 +1,20 @@
 """From files to runs, and from runs to split, scaled windows."""
 
+from jaxfault.data.plan import SPLITS
 from jaxfault.data.runs import Dataset, Finding, Run
-from jaxfault.data.sources import load
+from jaxfault.data.sources import from_arrays, load
+from jaxfault.data.summary import Summary, check
 from jaxfault.data.windows import Windows, make_windows
 
-__all__ = ["Dataset", "Finding", "Run", "Windows", "load", "make_windows"]
+__all__ = [
+    "SPLITS",
+    "Dataset",
+    "Finding",
+    "Run",
+    "Summary",
+    "Windows",
+    "check",
+    "from_arrays",
+    "load",
+    "make_windows",
+]

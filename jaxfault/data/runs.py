@@ -1,7 +1,5 @@
 """Sensor runs: what every reader returns."""
 
-import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal, NamedTuple
@@ -47,21 +45,25 @@ class Dataset:
     descriptions: tuple[str, ...] = ()  # one for each sensor where known, such as "Reactor level (%)"
     pre_onset: PreOnset = "train"
     findings: tuple[Finding, ...] = ()  # what reading assumed, dropped or filled
-    frozen: Frozen = "keep"  # whether windows may end where most sensors stand still
+    frozen: Frozen = "keep"  # whether to use the tail of a run in which most sensors stand still
     period: float | None = None  # the time between rows, where the data has a clock
-    dated: bool = False  # times count from 1970-01-01, in UTC if the data names a zone
+    dated: bool = False  # times are seconds since 1970, in UTC if the data names a zone
+    fill_limits: tuple[int, ...] = ()  # for each sensor, the rows for which a reading was held at most
+    keep: tuple[str, ...] = ()  # sensors to use even if they look like a label or a counter
 
+    def class_rows(self) -> Int[np.ndarray, " class"]:
+        """How many rows each class has."""
+        counts = np.zeros(len(self.classes), int)
+        for run in self.runs:
+            counts += np.bincount(run.labels, minlength=len(counts))
+        return counts
 
-def some(items: Iterable[object], most: int = 8) -> str:
-    """The first few items for a message, and how many more there are."""
-    words = [str(item) for item in items]
-    return ", ".join(words[:most]) + (f" and {len(words) - most:,} more" if len(words) > most else "")
-
-
-def natural_order(name: str) -> list[tuple[float, str]]:
-    """A sort key that puts "run 2" before "run 10"."""
-    parts = re.split(r"(\d+)", name.casefold())
-    return [(float(part) if i % 2 else 0, part) for i, part in enumerate(parts)]
+    def recordings(self) -> list[list[int]]:
+        """The positions of the runs, with the pieces of one recording together."""
+        pieces: dict[str | int, list[int]] = {}
+        for i, run in enumerate(self.runs):
+            pieces.setdefault(run.recording or i, []).append(i)
+        return list(pieces.values())
 
 
 def stretches(values: Shaped[np.ndarray, " row"]) -> list[tuple[int, int]]:

@@ -1,24 +1,94 @@
+"""The way in: any source to a `Dataset`. Readers are imported when they are needed."""
+
+import os
+from collections.abc import Sequence
+from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
+from numpy.typing import ArrayLike
 
-from jaxfault.data.runs import Dataset, Run
+from jaxfault.data.names import check_listed
+from jaxfault.data.options import ReadOptions, read_options, refuse_table_options
+from jaxfault.data.public.tennessee import described
+from jaxfault.data.runs import Dataset
+from jaxfault.data.selection import chosen_faults, select, without_unused_classes
+from jaxfault.errors import InputError
+from jaxfault.tep.variables import SIMULATED_FAULTS
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+SIMULATED = ("sim-ricker", "sim-braatz")
+DOWNLOADED = ("braatz", "rieth")
 
 
-def load(source: Any, **options: Any) -> Dataset:
-    if isinstance(source, Dataset):
-        return source
-    if str(source).startswith("sim-"):
-        from jaxfault.data.simulated import simulated_dataset
+def load(source: "str | os.PathLike[str] | pd.DataFrame | Dataset", **options: Any) -> Dataset:
+    """Read a named set, a file, a folder or a DataFrame.
 
-        return simulated_dataset(source, runs=options.get("runs"))
-    runs = []
-    for fault in range(21):
-        for suffix, split, onset in (("", "train", 0), ("_te", "test", 160)):
-            values = np.loadtxt(Path(source) / f"d{fault:02}{suffix}.dat")
-            values = values if values.shape[1] == 52 else values.T
-            rows = np.arange(len(values))
-            runs.append(Run(f"d{fault:02}{suffix}", values, fault * (rows >= onset), 0.05 * (rows + 1), None, split))
-    sensors = [f"xmeas_{i}" for i in range(1, 42)] + [f"xmv_{i}" for i in range(1, 12)]
-    return Dataset("braatz", tuple(runs), tuple(sensors), tuple(map(str, range(21))), pre_onset="history")
+    The options are those of the command line, with underscores: `label_column="fault"`.
+    """
+    settings = read_options(**options)
+    if isinstance(source, Dataset) or (isinstance(source, str) and source in SIMULATED):
+        refuse_table_options(getattr(source, "name", str(source)), settings)
+        dataset = source if isinstance(source, Dataset) else _simulated(source, settings)
+        check_listed(settings.ignore, dataset.sensors)
+    else:
+        dataset = described(without_unused_classes(_read(source, settings)))
+    return select(dataset, settings)
+
+
+def from_arrays(
+    values: ArrayLike | Sequence[ArrayLike],
+    labels: ArrayLike | Sequence[ArrayLike] | None = None,
+    *,
+    run: ArrayLike | None = None,
+    times: ArrayLike | None = None,
+    sensors: Sequence[str] | None = None,
+    **options: Any,
+) -> Dataset:
+    """Read arrays as `load` reads a table.
+
+    `values` is (row, sensor), with a label, a run and a time for each row; or it holds one such array for
+    each run, with one label, or one array of labels, for each.
+    """
+    from jaxfault.data.plant import frame_of_arrays
+
+    return load(frame_of_arrays(values, labels, sensors, run=run, time=times), **options)
+
+
+def _simulated(name: str, options: ReadOptions) -> Dataset:
+    from jaxfault.data.simulated import simulated_dataset
+
+    faults = None
+    if options.faults is not None:
+        faults = [int(name) for name in chosen_faults(options.faults, list(map(str, SIMULATED_FAULTS)))]
+    return simulated_dataset(name, faults=faults, runs=options.runs)
+
+
+def _read(source: object, options: ReadOptions) -> Dataset:
+    import pandas as pd
+
+    from jaxfault.data.fill import to_dataset
+    from jaxfault.data.plant import read_frame
+    from jaxfault.data.recognise import read_download, read_path
+
+    if isinstance(source, pd.DataFrame):
+        return to_dataset(read_frame(source, options), options)
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(
+            f"Cannot load a {type(source).__name__}. Give a name, a path or a DataFrame, or use from_arrays."
+        )
+    if source in DOWNLOADED:
+        return read_download(str(source), options)
+    path = Path(source).expanduser()
+    if not source or not path.exists():
+        names = (*SIMULATED, *DOWNLOADED)
+        likely = get_close_matches(str(source).lower(), names, n=1)
+        hint = (
+            f"Did you mean {likely[0]!r}?"
+            if likely
+            else f"Check the path, or choose from: {', '.join(names)}."
+        )
+        raise InputError(f"{str(source)!r} is no file, folder or data name. {hint}")
+    return read_path(path, options)

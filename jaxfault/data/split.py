@@ -7,9 +7,9 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Int
+from jaxtyping import Int
 
-from jaxfault.data.runs import Dataset, Run, stretches
+from jaxfault.data.runs import Dataset, stretches
 
 SIDES = ("train", "validation", "test")
 TRAIN, VALIDATION, TEST = range(3)
@@ -35,12 +35,17 @@ class Unit:
     side: int | None = None
 
 
-def history_rows(dataset: Dataset, run: Run) -> Bool[np.ndarray, " row"]:
-    """The normal rows before a fault's onset, where these only give windows their history."""
-    rows = np.zeros(len(run.labels), bool)
+def history_lengths(dataset: Dataset) -> list[int]:
+    """For each run, the normal rows before a fault's onset, where these only give windows their history."""
+    lengths = [0] * len(dataset.runs)
     if dataset.pre_onset == "history" and dataset.normal is not None:
-        rows[: np.argmax(run.labels != dataset.normal)] = True
-    return rows
+        for pieces in dataset.recordings():
+            faulty = np.concatenate([dataset.runs[i].labels for i in pieces]) != dataset.normal
+            before = int(np.argmax(faulty))
+            for i in pieces:
+                lengths[i] = min(before, len(dataset.runs[i].labels))
+                before -= lengths[i]
+    return lengths
 
 
 def assign_rows(dataset: Dataset, groups: Sequence[Hashable]) -> list[Int[np.ndarray, " row"]]:
@@ -58,7 +63,8 @@ def assign_rows(dataset: Dataset, groups: Sequence[Hashable]) -> list[Int[np.nda
             unit.side = SIDES.index(split)
 
     fixed = [unit for unit in units.values() if unit.side is not None]
-    pool = splitter.cut_where_scarce([unit for unit in units.values() if unit.side is None])
+    pool = [unit for unit in units.values() if unit.side is None]
+    pool = splitter.cut_where_scarce(pool, test_normal=TEST in open_sides)
     _deal(pool, open_sides)
     sides = [np.empty(len(run.labels), np.int8) for run in dataset.runs]
     for unit in fixed + pool:
@@ -72,16 +78,23 @@ def assign_rows(dataset: Dataset, groups: Sequence[Hashable]) -> list[Int[np.nda
 def assign_time_blocks(dataset: Dataset) -> list[Int[np.ndarray, " row"]]:
     """Cut every run in three. An event then stands on all sides, which flatters the score."""
     sides = []
-    for run in dataset.runs:
-        onset, rows = int(history_rows(dataset, run).sum()), len(run.labels)
+    for run, onset in zip(dataset.runs, history_lengths(dataset), strict=True):
+        rows = len(run.labels)
         test = rows - _tail(rows - onset, parts=3)
         sides.append(np.digitize(np.arange(rows), [test - _tail(test - onset), test]).astype(np.int8))
     return sides
 
 
+def assign_shuffled(dataset: Dataset) -> list[Int[np.ndarray, " row"]]:
+    """Deal out each row with the window that ends there. Training then sees nearly every test row."""
+    random = np.random.default_rng(0)
+    edges = [(1 - HELD_OUT) ** 2, 1 - HELD_OUT]
+    return [np.digitize(random.random(len(run.labels)), edges).astype(np.int8) for run in dataset.runs]
+
+
 def _tail(rows: int, parts: int = 2) -> int:
     """How many of the last rows to hold out."""
-    return max(round(HELD_OUT * rows), min(2 * USUAL_WINDOW, rows // parts))
+    return max(round(HELD_OUT * rows), min(USUAL_WINDOW + 10, rows // parts))
 
 
 def _holders(units: Iterable[Unit]) -> dict[int, list[Unit]]:
@@ -116,6 +129,7 @@ class _Splitter:
 
     def __init__(self, dataset: Dataset) -> None:
         self.dataset = dataset
+        self.history = history_lengths(dataset)
         lengths = np.sort([len(run.labels) for run in dataset.runs])
         typical = lengths[np.searchsorted(np.cumsum(lengths), lengths.sum() / 2)]
         # A scrap too short for a window must not pass for the test of its class.
@@ -130,24 +144,23 @@ class _Splitter:
     def unit(self, spans: Iterable[Span]) -> Unit:
         unit = Unit(list(spans), set())
         for run_index, start, stop in unit.spans:
-            run = self.dataset.runs[run_index]
-            first = max(start + self.warm_up, int(history_rows(self.dataset, run).sum()))
-            unit.classes.update(np.flatnonzero(np.bincount(run.labels[first:stop])).tolist())
+            ends = Span(run_index, max(start + self.warm_up, self.history[run_index]), stop)
+            unit.classes.update(np.flatnonzero(np.bincount(self.labels(ends))).tolist())
         return unit
 
-    def cut_where_scarce(self, units: list[Unit]) -> list[Unit]:
+    def cut_where_scarce(self, units: list[Unit], *, test_normal: bool) -> list[Unit]:
         """Cut a recording into blocks of time if one of its classes has too few units for three sides."""
         scarce = {label for label, holders in _holders(units).items() if len(holders) < len(SIDES)}
+        cut_normal = test_normal and self.dataset.normal in scarce
         result = []
         for unit in units:
             runs = [self.dataset.runs[span.run] for span in unit.spans]
             # Recordings that share rows or noise would leak from one's block into another's.
             alone = len({run.recording or id(run) for run in runs}) == 1
-            cut = alone and unit.classes & scarce
-            result += self.blocks(unit.spans, cut_normal=self.dataset.normal in scarce) if cut else [unit]
+            result += self.blocks(unit.spans, cut_normal) if alone and unit.classes & scarce else [unit]
         return result
 
-    def blocks(self, spans: list[Span], *, cut_normal: bool) -> list[Unit]:
+    def blocks(self, spans: list[Span], cut_normal: bool) -> list[Unit]:
         """Blocks of one recording. An event stays whole, even across a gap, with normal rows around it."""
         labels = np.concatenate([self.labels(span) for span in spans])
         size = max(len(labels) // BLOCKS, min(4 * USUAL_WINDOW, len(labels) // len(SIDES)), 1)
@@ -184,8 +197,7 @@ class _Splitter:
                 if unit.side == TRAIN
                 for span in unit.spans
                 for start, stop in stretches(self.labels(span))
-                if self.labels(span)[start] == label
-                and not history_rows(self.dataset, self.dataset.runs[span.run])[span.start + start]
+                if self.labels(span)[start] == label and span.start + start >= self.history[span.run]
             ]
             run, start, stop = max(candidates, key=lambda span: span.stop - span.start)
             sides[run][stop - _tail(stop - start) : stop] = VALIDATION

@@ -5,9 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Float, Int
 
+from jaxfault.data.plan import Plan, plan_for
 from jaxfault.data.runs import Dataset, Finding
-from jaxfault.data.split import assign_rows, history_rows
+from jaxfault.data.sharing import blocks
+from jaxfault.data.split import TRAIN
+from jaxfault.data.survey import survey
 from jaxfault.errors import InputError
+
+ALIGNMENT = 64  # bytes; JAX's CPU devices then share the series without copying it
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,37 +26,79 @@ class Windows:
     run: Int[np.ndarray, " row"]  # int32 positions in `dataset.runs`
     times: Float[np.ndarray, " row"]
     mean: Float[np.ndarray, " sensor"]  # float64: series = (values - mean) / scale
-    scale: Float[np.ndarray, " sensor"]
+    scale: Float[np.ndarray, " sensor"]  # infinite for a sensor that is muted, so that it reads 0
     train: Int[np.ndarray, " window"]  # int32 last rows, ascending
     validation: Int[np.ndarray, " window"]
     test: Int[np.ndarray, " window"]
     test_pre_onset: Int[np.ndarray, " window"]  # normal windows that serve detection metrics only
-    leaky: bool  # overlapping windows were shuffled across the splits
+    leaky: bool  # a leaky split was asked for by name
     findings: tuple[Finding, ...]  # the reader's, the audit's and the split's
     fingerprint: str  # of the readings, labels, names and split
 
 
 def make_windows(dataset: Dataset, length: int, *, split: str = "runs") -> Windows:
-    """Split, scale and index a dataset."""
-    import hashlib
+    """Audit, split and scale a dataset. Calls for other lengths reuse all but the indices.
 
-    runs = dataset.runs
-    if length > max(len(r.values) for r in runs):
-        raise InputError(f"A window of {length} rows is longer than every run.")
-    side = np.concatenate(assign_rows(dataset, [r.group or r.name for r in runs]))
-    values = np.concatenate([r.values for r in runs])
-    labels = np.concatenate([r.labels for r in runs]).astype(np.int32)
-    run = np.repeat(np.arange(len(runs), dtype=np.int32), [len(r.labels) for r in runs])
-    history = np.concatenate([history_rows(dataset, r) for r in runs])
-    mean, scale = values[side == 0].mean(0, dtype=float), values[side == 0].std(0, dtype=float)
-    scale[scale == 0] = 1
-    block = np.cumsum(np.diff(run * 3 + side, prepend=-1) != 0)
-    whole = np.zeros(len(run), bool)
-    whole[length - 1 :] = block[length - 1 :] == block[: len(run) - length + 1]
-    ends = [whole & ~history & (side == s) for s in range(3)] + [whole & history & (side == 2)]
-    train, validation, test, early = (np.flatnonzero(e).astype(np.int32) for e in ends)
+    `split` is "runs", or one of the leaky "time-blocks" and "shuffled-windows".
+    """
+    plan = plan_for(dataset, split)
+    found = survey(dataset, plan, length)
+    if found.obstacle:
+        raise InputError(found.obstacle)
+    if plan.scaled is None:
+        mean, scale = _moments(dataset, plan)
+        plan.scaled = (_series(dataset, mean, scale), mean, scale)
+    series, mean, scale = plan.scaled
     return Windows(
-        dataset, length, ((values - mean) / scale).astype(np.float32), labels, run,
-        np.concatenate([r.times for r in runs]), mean, scale, train, validation, test, early,
-        False, dataset.findings, hashlib.sha256(values.tobytes() + side.tobytes()).hexdigest(),
+        dataset=dataset,
+        length=length,
+        series=series,
+        labels=plan.labels,
+        run=plan.run,
+        times=np.concatenate([run.times for run in dataset.runs], dtype=float),
+        mean=mean,
+        scale=scale,
+        **found.windows,
+        leaky=split != "runs",
+        findings=found.findings,
+        fingerprint=plan.fingerprint,
     )
+
+
+def _moments(
+    dataset: Dataset, plan: Plan
+) -> tuple[Float[np.ndarray, " sensor"], Float[np.ndarray, " sensor"]]:
+    """The mean and standard deviation of the training rows."""
+    training = plan.side == TRAIN
+    first = int(np.argmax(training))
+    # Differences from a reading keep the signal of a sensor near 1e9, and are exactly 0 for a constant.
+    origin = dataset.runs[plan.run[first]].values[first - plan.starts[plan.run[first]]].astype(float)
+    total, squares, start = np.zeros_like(origin), np.zeros_like(origin), 0
+    for run in dataset.runs:
+        for block in blocks(run.values):
+            rows = training[start : (start := start + len(block))]
+            if rows.any():
+                offsets = (block if rows.all() else block[rows]) - origin
+                total += offsets.sum(axis=0)
+                squares += np.einsum("rs,rs->s", offsets, offsets)
+    shift = total / training.sum()
+    scale = np.sqrt(np.maximum(squares / training.sum() - shift**2, 0))
+    # What is left of a constant after rounding is not worth magnifying.
+    scale[scale <= 1e-14 * np.abs(origin)] = 1
+    scale[plan.muted] = np.inf
+    return origin + shift, scale
+
+
+def _series(
+    dataset: Dataset, mean: Float[np.ndarray, " sensor"], scale: Float[np.ndarray, " sensor"]
+) -> Float[np.ndarray, "row sensor"]:
+    size = sum(run.values.size for run in dataset.runs) * 4
+    memory = np.empty(size + ALIGNMENT, np.uint8)
+    series = memory[-memory.ctypes.data % ALIGNMENT :][:size].view(np.float32).reshape(-1, len(mean))
+    start = 0
+    for run in dataset.runs:
+        for block in blocks(run.values):
+            np.divide(
+                block - mean, scale, out=series[start : (start := start + len(block))], casting="same_kind"
+            )
+    return series

@@ -1,0 +1,281 @@
+"""Time columns to numbers: dates in any common spelling, zones, and the hour that autumn repeats."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from jaxtyping import Bool, Float, Int
+
+from jaxfault.data.names import UNIT, bare, folded
+from jaxfault.data.numbers import NumberColumn, is_text, readings_of
+from jaxfault.data.options import DateOrder
+from jaxfault.errors import InputError
+
+Seconds = Float[np.ndarray, " row"]
+Place = Callable[[int], str]
+
+HOUR, DAY = 3600, 86400
+SECONDS = {"ms": 1e-3, "s": 1, "sec": 1, "second": 1, "min": 60, "minute": 60, "h": HOUR, "hr": HOUR}
+SECONDS |= {"hour": HOUR, "d": DAY, "day": DAY}
+STAMP = (
+    r"(?i)^(?:(?P<day>.*?\d)[T ,_-]+)??(?P<hour>\d+):(?P<minute>[0-5]\d)(?::(?P<second>[0-6]\d(?:[.,]\d+)?))?"
+    r" ?(?P<half>[AP]M)? ?(?P<zone>Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)?$"
+)
+# One zone for each of the common rules by which clocks go back, with its winter offset in hours.
+CLOCK_RULES = {"Europe/Berlin": 1, "Europe/London": 0, "Europe/Helsinki": 2, "America/New_York": -5}
+CLOCK_RULES |= {"Australia/Sydney": 10}
+
+
+def unit_seconds(unit: str) -> float | None:
+    return SECONDS.get(unit) or SECONDS.get(unit.removesuffix("s"))
+
+
+@dataclass
+class Clock:
+    """Reads times, and remembers how, so that an event log is read as its data was.
+
+    Dates come out as seconds since 1970, and plain numbers as they are.
+    """
+
+    order: DateOrder | None = None
+    zone: str | None = None
+    unit: str = "time units"
+    dated: bool = False
+    zoned: bool = False  # whether the times are UTC instants, not readings of an unknown wall clock
+    rule: str | None = None  # the zone whose clock changes the data shows, where none was named
+    strict: bool = False  # whether the date matters even where all rows share it
+    note: str | None = None  # what was assumed
+
+    def read(
+        self,
+        cells: pa.ChunkedArray,
+        heading: str,
+        place: Place,
+        series: Int[np.ndarray, " row"],
+        mark: str | None = None,
+    ) -> Seconds:
+        """NaN where a cell has no digit, as in a totals row. Each value of `series` has its own order."""
+        if pa.types.is_duration(cells.type):
+            self.unit = "s"
+            return np.asarray(cells.to_numpy() / np.timedelta64(1, "s"))
+        if not pa.types.is_timestamp(cells.type):
+            cells = cells.cast(pa.string()) if pa.types.is_temporal(cells.type) else cells
+            sample = cells.drop_null()[:50].to_pylist() if is_text(cells) else []
+            if all(readings_of(text) or not re.search(r"\d", text) for text in sample):
+                return self._numbers(cells, heading, place, mark)
+            for iso in (pa.timestamp("ns"), pa.timestamp("ns", "UTC")):
+                with suppress(pa.ArrowInvalid):
+                    cells[:50].cast(iso)  # a failing cast is slow, so ask a few cells first
+                    cells = cells.cast(iso)
+                    break
+        if pa.types.is_timestamp(cells.type):
+            seconds = _seconds(cells.cast(pa.timestamp("us", cells.type.tz), safe=False).to_numpy())
+            zoned = cells.type.tz is not None
+        else:
+            seconds, zoned, dated = self._spelled(cells, place)
+            if not dated:  # times of day, which start again at midnight
+                self.unit, known = "s", ~np.isnan(seconds)
+                seconds[known] = np.unwrap(seconds[known], period=DAY)
+                return seconds
+        self.unit, self.dated, self.zoned = "s", True, zoned or bool(self.zone)
+        return seconds if zoned else self._from_wall_clock(seconds, series, place)
+
+    def _numbers(self, cells: pa.ChunkedArray, heading: str, place: Place, mark: str | None) -> Seconds:
+        reader = NumberColumn(heading, mark)
+        times = reader.convert(cells.combine_chunks(), place)
+        if odd := [text for text in reader.texts if re.search(r"\d", text)]:
+            raise _not_a_time(place(pc.index(pc.ascii_trim_whitespace(cells), odd[0]).as_py()), odd[0])
+        stated = UNIT.search(folded(heading))
+        unit = stated[1] if stated else bare(heading).removeprefix("time")
+        self.unit = unit if unit_seconds(unit) else "samples" if unit == "sample" else self.unit
+        low, high = np.fmin.reduce(times, initial=np.inf), np.fmax.reduce(times, initial=-np.inf)
+        if 19e12 < low <= high < 21e12:  # 20240131235900
+            digits = pd.Series(times).astype("Int64").astype("str")
+            wall = _seconds(pd.to_datetime(digits, format="%Y%m%d%H%M%S", errors="coerce").to_numpy())
+            self.unit, self.dated = "s", True
+            return self._from_wall_clock(wall, np.zeros(len(wall), int), place)
+        for per_second in (1, 1e3, 1e6, 1e9):
+            if 9e8 < low / per_second <= high / per_second < 4e9:
+                self.unit, self.dated, self.zoned = "s", True, True
+                return times / per_second
+        if 3e4 < low <= high < 7e4 and re.search("date|stamp|start|end", bare(heading)) and (times % 1).any():
+            self.unit, self.dated = "s", True  # a spreadsheet's days since 1899
+            wall = np.round((times - 25569) * DAY, 2)
+            return self._from_wall_clock(wall, np.zeros(len(wall), int), place)
+        return times
+
+    def _spelled(self, cells: pa.ChunkedArray, place: Place) -> tuple[Seconds, bool, bool]:
+        """Seconds, whether they carry a zone, and whether they carry a date."""
+        coded = pc.utf8_trim(cells, ' \t"').fill_null("").combine_chunks().dictionary_encode()
+        texts, which = coded.dictionary, coded.indices.to_numpy()
+        parts = pc.extract_regex(texts, STAMP)
+        present = pc.match_substring_regex(texts, r"\d").to_numpy(zero_copy_only=False)
+
+        def each(strings: pa.Array, convert: Callable[[str], float]) -> Seconds:
+            distinct = strings.dictionary_encode()
+            return np.array([convert(text) for text in distinct.dictionary.to_pylist()])[distinct.indices]
+
+        def part(name: str, convert: Callable[[str], float]) -> Seconds:
+            return each(pc.struct_field(parts, name).fill_null(""), convert)
+
+        def fail(wrong: Bool[np.ndarray, " text"]) -> InputError:
+            row = int(np.argmax(wrong[which]))
+            return _not_a_time(place(row), texts[which[row]].as_py())
+
+        hour, minute, second = (
+            part(name, lambda text: float(text.replace(",", ".") or 0))
+            for name in ("hour", "minute", "second")
+        )
+        half = part("half", lambda text: {"AM": 0, "PM": 12}.get(text.upper(), np.nan))
+        offset = part("zone", _offset)
+        zoned = ~np.isnan(offset)
+        if zoned.any() and (present & ~zoned).any():
+            row = int(np.argmax((present & ~zoned)[which]))
+            raise InputError(f"{place(row)}: this time has no zone, but others have. Write them all alike.")
+        hour = np.where(np.isnan(half), hour, hour % 12 + half)
+        clock = np.where(present, hour * HOUR + minute * 60 + second - np.nan_to_num(offset), np.nan)
+        days = pc.coalesce(pc.struct_field(parts, "day"), texts)
+        if not pc.any(pc.match_substring_regex(days, r"\d")).as_py():
+            return clock[which], False, False
+
+        orders: list[DateOrder] = [self.order] if self.order else ["dmy", "mdy"]
+        readings = {
+            order: each(days, _day_reader(order)) + np.where(hour > 24, np.nan, clock) for order in orders
+        }
+        faults = {order: present & np.isnan(seconds) for order, seconds in readings.items()}
+        possible = {order: seconds for order, seconds in readings.items() if not faults[order].any()}
+        if not possible:
+            raise fail(min(faults.values(), key=np.sum))
+        first = int(np.argmax(present[which]))
+        order = self._choose_order(possible, days[which[first]].as_py(), place(first))
+        return possible[order][which], bool(zoned.any()), True
+
+    def _choose_order(self, readings: dict[DateOrder, Seconds], example: str, place: str) -> DateOrder:
+        if len(readings) == 2 and np.array_equal(*readings.values(), equal_nan=True):
+            return "dmy"
+        if len(readings) == 2 and "." not in example:  # nobody writes the month first with dots
+            # Read the wrong way round, a history jumps by a month at every midnight.
+            steps = {order: np.diff(np.unique(times[~np.isnan(times)])) for order, times in readings.items()}
+            jumps = {order: int((step > 27 * DAY).sum()) for order, step in steps.items()}
+            close = {order: int((step < DAY / 2).sum()) for order, step in steps.items()}
+            one_day = np.ptp(readings["dmy"][~np.isnan(readings["dmy"])] // DAY) == 0
+            if one_day and len(steps["dmy"]) > 2 and not self.strict:
+                self.note = f"Read {example} with the day first; --date-order mdy would change only the date"
+                return "dmy"
+            best = min(jumps, key=jumps.__getitem__)
+            if close[best] <= min(close.values()):
+                raise InputError(
+                    f"{place}: {example!r} may have the day or the month first. "
+                    "Say which with --date-order dmy or --date-order mdy."
+                )
+            readings = {best: readings[best]}
+        if not self.order:
+            self.order = next(iter(readings))
+            self.note = (
+                f"Read dates such as {example} with the {'day' if self.order == 'dmy' else 'month'} first"
+            )
+        return self.order
+
+    def _from_wall_clock(self, wall: Seconds, series: Int[np.ndarray, " row"], place: Place) -> Seconds:
+        if not self.zone and not self.rule:
+            sunday_night = np.flatnonzero(np.abs((wall - 3 * DAY) % (7 * DAY) - 2.5 * HOUR) <= 1.5 * HOUR)
+            for rule in CLOCK_RULES if len(sunday_night) else ():
+                summer, winter = _instants(wall[sunday_night], rule)
+                repeats = _second_pass(wall, sunday_night[summer < winter], series)
+                if repeats.any() and not np.isnan(summer).any():
+                    self.rule = rule
+                    self.note = "The clocks go back an hour in the data, so all times were put on winter time"
+                    break
+        zone = self.zone or self.rule
+        if not zone:
+            return wall
+        summer, winter = _instants(wall, zone)
+        if (skipped := np.isnan(summer) & ~np.isnan(wall)).any():
+            raise InputError(
+                f"{place(int(np.argmax(skipped)))}: the clocks of {zone} skip this time in spring. "
+                "Check --timezone."
+            )
+        instants = np.where(_second_pass(wall, np.flatnonzero(summer < winter), series), winter, summer)
+        return instants if self.zone else instants + CLOCK_RULES[zone] * HOUR
+
+    def span(self, text: str | float) -> float:
+        """A length of time such as "90s" or "1min" in this clock's unit; a bare number is already in it."""
+        match = re.fullmatch(r"(\d*\.?\d+(?:e-\d+)?) ?([a-z]*)", folded(str(text)))
+        own = unit_seconds(self.unit)
+        if match and float(match[1]) > 0:
+            if not match[2] and not self.dated:
+                return float(match[1])
+            if own and (given := unit_seconds(match[2])):
+                return float(match[1]) * given / own
+        form = "a span such as 30s, 5min or 1h" if own else "a number, in the time column's own unit"
+        raise InputError(f"--period {text} cannot be used. Give {form}.")
+
+    def show(self, span: float) -> str:
+        return f"{span:g} {self.unit}"
+
+
+def _not_a_time(place: str, text: str) -> InputError:
+    return InputError(
+        f"{place}: {text!r} cannot be read as a time like those of the other rows. "
+        "Mend it (2024-01-31 23:59:00 always works), or check --time-column and --date-order."
+    )
+
+
+def _seconds(stamps: np.ndarray) -> Seconds:
+    return np.asarray((stamps - np.datetime64(0, "s")) / np.timedelta64(1, "s"))
+
+
+def _offset(zone: str) -> float:
+    if not zone or zone.isalpha():
+        return 0 if zone else np.nan
+    return int(zone[0] + "1") * (int(zone[1:3]) * HOUR + int(zone[3:].lstrip(":") or 0) * 60)
+
+
+def _day_reader(order: DateOrder) -> Callable[[str], float]:
+    def midnight(text: str) -> float:
+        with suppress(ValueError, OverflowError):
+            if match := re.fullmatch(r"(\d{1,4})[-/. ]+(\d\d?)[-/. ]+(\d{1,4})\.?", text):
+                part = dict(
+                    zip("ymd" if len(match[1]) == 4 else order, map(int, match.groups()), strict=True)
+                )
+                year = part["y"] + (0 if part["y"] > 99 else 2000 if part["y"] < 70 else 1900)
+                return (date(year, part["m"], part["d"]) - date(1970, 1, 1)).days * DAY
+            if re.fullmatch(r"\d{8}", text) or len(re.findall(r"\d+", text)) == 2:  # or the month by name
+                stamp = pd.to_datetime(text, dayfirst=not text[:4].isdigit() and text[0].isdigit())
+                return float(stamp.timestamp())
+        return np.nan
+
+    return midnight
+
+
+def _instants(wall: Seconds, zone: str) -> tuple[Seconds, Seconds]:
+    """The earlier and the later instant at which a zone's clocks show each time; NaN if they never do."""
+    whole = np.floor(wall)
+    stamps = pd.DatetimeIndex(whole.astype("datetime64[s]"))
+    first, second = (
+        _seconds(stamps.tz_localize(zone, np.full(len(wall), flag), "NaT").tz_convert(None).to_numpy())
+        for flag in (True, False)
+    )
+    return np.minimum(first, second) + (wall - whole), np.maximum(first, second) + (wall - whole)
+
+
+def _second_pass(
+    wall: Seconds, doubtful: Int[np.ndarray, " some"], series: Int[np.ndarray, " row"]
+) -> Bool[np.ndarray, " row"]:
+    """Which rows of a repeated hour come after the clocks went back, by the order of the file."""
+    later = np.zeros(len(wall), bool)
+    if len(doubtful):
+        steps = np.diff(wall)
+        doubtful = doubtful[::-1] if (steps < 0).sum() > (steps > 0).sum() else doubtful
+        for _, night in pd.Series(doubtful).groupby([series[doubtful], wall[doubtful] // DAY]):
+            rows = night.to_numpy()
+            back = np.flatnonzero(np.diff(wall[rows]) <= (0 if len(rows) == 2 else -HOUR / 4))
+            if len(back) == 1:
+                later[rows[back[0] + 1 :]] = True
+    return later

@@ -1,0 +1,76 @@
+"""Label cells to classes."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from jaxtyping import Int
+
+from jaxfault.data.names import check_size, class_key, code, natural_order, some
+from jaxfault.errors import InputError
+
+UNLABELLED = -1
+MAX_CLASSES = 1000
+NORMAL = re.compile(r"0+|normal|false|(anomaly|fault)[-_ ]?free")
+
+
+class Coded(NamedTuple):
+    """A column of text, as its distinct cells and each row's position among them."""
+
+    texts: list[str]
+    rows: Int[np.ndarray, " row"]
+
+
+class Labels(NamedTuple):
+    rows: Int[np.ndarray, " row"]  # positions in `classes`, or UNLABELLED
+    classes: tuple[str, ...]
+    normal: int | None
+
+
+def coded(cells: pa.Array | pa.ChunkedArray) -> Coded:
+    column = pa.chunked_array([cells]) if isinstance(cells, pa.Array) else cells
+    column = column.dictionary_encode(null_encoding="encode").combine_chunks()
+    texts = ["" if cell is None or cell != cell else str(cell) for cell in column.dictionary.to_pylist()]
+    return Coded([code(text.strip(' \t"')) for text in texts], column.indices.to_numpy())
+
+
+def joined(parts: Sequence[Coded]) -> Coded:
+    offsets = np.cumsum([0] + [len(part.texts) for part in parts], dtype=np.int32)
+    rows = np.concatenate([part.rows + offset for part, offset in zip(parts, offsets, strict=False)])
+    return Coded([text for part in parts for text in part.texts], rows)
+
+
+def is_normal(text: str, normal_label: str | None) -> bool:
+    if normal_label is None:
+        return bool(NORMAL.fullmatch(class_key(text)))
+    return class_key(text) == class_key(normal_label)
+
+
+def classify(column: Coded, normal_label: str | None, place: str) -> Labels:
+    """Normal comes first, then the faults in natural order, each under its commonest spelling."""
+    counts = np.bincount(column.rows, minlength=len(column.texts))
+    keys = ["" if is_normal(text, normal_label) else class_key(text) or None for text in column.texts]
+    spellings: dict[str, Counter[str]] = {}
+    for key, text, count in zip(keys, column.texts, counts, strict=True):
+        if key is not None:
+            spellings.setdefault(key, Counter())[text or "normal"] += count
+    check_size(place, len(spellings), MAX_CLASSES, "different labels", "Is --label-column the right column?")
+    order = sorted(spellings, key=natural_order)
+    classes = tuple(min(spellings[key].items(), key=lambda item: (-item[1], item[0]))[0] for key in order)
+    if not classes:
+        raise InputError(f"{place}: the label column is empty. Fill it, or --ignore it.")
+    if "" not in spellings and normal_label is not None:
+        raise InputError(
+            f"{place} has no label {normal_label!r}. Set --normal-label to one of: {some(classes)}."
+        )
+    if "" not in spellings and None in keys:
+        raise InputError(
+            f"{place}: some labels are blank, and none of {some(classes)} means normal. "
+            "If blank means normal, give --normal-label ''; if one of those does, give that."
+        )
+    position = {key: i for i, key in enumerate(order)}
+    table = np.array([UNLABELLED if key is None else position[key] for key in keys], np.int32)
+    return Labels(table[column.rows], classes, 0 if "" in spellings else None)

@@ -1,0 +1,122 @@
+"""Cells to numbers, whichever way the file's locale writes them."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from jaxtyping import Float
+
+from jaxfault.errors import InputError
+
+FORMS = {
+    mark: re.compile(
+        rf"[-+]?(?:(?:[1-9]\d{{0,2}}(?:[{group} '’]\d{{3}})+|\d+)(?:[{mark}]\d*)?|[{mark}]\d+)(?:e[-+]?\d+)?"
+    )
+    for mark, group in (".,", ",.")
+}
+STATES = {"true": 1, "on": 1, "open": 1, "running": 1, "yes": 1}
+STATES |= {"false": 0, "off": 0, "closed": 0, "stopped": 0, "no": 0}
+HUGE = 1e30  # loggers write the largest float32 for "no reading"
+SAMPLE = 200  # cells of a column that are asked for its decimal mark
+
+
+def is_text(cells: pa.Array) -> bool:
+    return bool(pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type))
+
+
+def readings_of(text: str) -> dict[str, float]:
+    """The number that a cell holds under each decimal mark that can read it."""
+    text = unicodedata.normalize("NFKC", text).strip(' \t"').lower().replace("−", "-")
+    text = re.sub(r"^\((.+)\)$|^(.+)-$", r"-\1\2", text)
+    return {
+        mark: float(re.sub(rf"[^-+\de{mark}]", "", text).replace(",", "."))
+        for mark, form in FORMS.items()
+        if form.fullmatch(text)
+    }
+
+
+def proven_marks(texts: Iterable[str | None]) -> Counter[str]:
+    """How many cells can be read with one decimal mark only. `1,125` proves nothing; `1,12` does."""
+    readings = (readings_of(text) for text in texts if text)
+    return Counter(next(iter(reading)) for reading in readings if len(reading) == 1)
+
+
+def decimal_marks(columns: list[pa.Array]) -> list[str | None]:
+    """Each column's decimal mark: the one that its own cells prove, else the one that the others agree on."""
+    proofs = [
+        proven_marks(cells[:: len(cells) // SAMPLE + 1].to_pylist() if is_text(cells) else ())
+        for cells in columns
+    ]
+    marks = set().union(*proofs)
+    agreed = marks.pop() if len(marks) == 1 else None
+    return [proof.most_common(1)[0][0] if proof else agreed for proof in proofs]
+
+
+class NumberColumn:
+    """Converts one column, a batch at a time, and counts the text that it meets."""
+
+    def __init__(self, name: str, mark: str | None = None) -> None:
+        self.name, self.mark = name, mark
+        self.texts: Counter[str] = Counter()
+
+    def convert(self, cells: pa.Array, place: Callable[[int], str]) -> Float[np.ndarray, " row"]:
+        """NaN stands for whatever is not a reading."""
+        if is_text(cells):
+            values = self._from_text(cells, place)
+        else:
+            try:
+                values = _floats(cells)
+            except pa.ArrowNotImplementedError:  # dates, lists and the like
+                values = np.full(len(cells), np.nan)
+        wild = np.abs(values) >= HUGE
+        return np.where(wild, np.nan, values) if wild.any() else values
+
+    def _from_text(self, cells: pa.Array, place: Callable[[int], str]) -> Float[np.ndarray, " row"]:
+        mark = self.mark or "."
+        with suppress(pa.ArrowInvalid):
+            if mark == ".":
+                return _floats(cells)
+            if not pc.any(pc.match_substring(cells, ".")).as_py():
+                return _floats(pc.replace_substring(cells, ",", "."))
+
+        # Only the distinct cells that are not plain numbers go through Python.
+        cells = pc.ascii_trim_whitespace(cells)
+        plain = pc.match_substring_regex(cells, rf"^-?\d+([{mark}]\d+)?([eE][-+]?\d+)?$").fill_null(True)
+        values = _floats(pc.replace_substring(pc.if_else(plain, cells, None), ",", ".")).copy()
+        rows = np.flatnonzero(~plain.to_numpy(zero_copy_only=False))
+        odd = cells.take(rows).dictionary_encode()
+        texts, which = odd.dictionary.to_pylist(), odd.indices.to_numpy()
+        if self.mark is None and (proof := proven_marks(texts)):
+            self.mark = proof.most_common(1)[0][0]
+            return self._from_text(cells, place)
+
+        numbers = np.full(len(texts), np.nan)
+        for i, (text, count) in enumerate(zip(texts, np.bincount(which), strict=True)):
+            readings = readings_of(text)
+            if self.mark is None and len(set(readings.values())) > 1:
+                raise InputError(
+                    f"{place(rows[np.argmax(which == i)])}: {text!r} in column {self.name!r} may mean "
+                    f"{readings[',']:g} or {readings['.']:g}. Say which with --decimal , or --decimal ."
+                )
+            if readings:
+                numbers[i] = readings.get(mark, next(iter(readings.values())))
+            elif text.lower() in STATES:
+                numbers[i] = STATES[text.lower()]
+            elif text:
+                self.texts[text if len(self.texts) < 1000 else "..."] += int(count)
+        values[rows] = numbers[which]
+        return values
+
+    def text_with_unit(self) -> str | None:
+        """A cell such as "12.5 bar", if the column's text is mostly of that kind."""
+        texts = [text for text in self.texts if re.fullmatch(r"-?[\d.,]+(\s*[%°].*|\s+[^\W\d].*)", text)]
+        return texts[0] if 2 * len(texts) > len(self.texts) else None
+
+
+def _floats(cells: pa.Array) -> Float[np.ndarray, " row"]:
+    return np.asarray(cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))

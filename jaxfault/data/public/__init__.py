@@ -1,0 +1,1 @@
+"""Readers for the layouts of public data sets."""

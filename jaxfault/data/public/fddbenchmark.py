@@ -1,0 +1,80 @@
+"""FDDBenchmark's folders: readings, labels and the two masks of the official split, a file each."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from jaxfault.data.fill import to_dataset
+from jaxfault.data.names import counted
+from jaxfault.data.options import ReadOptions
+from jaxfault.data.plant import read_files
+from jaxfault.data.runs import Dataset, Finding, Split
+from jaxfault.data.table import Recording, Table
+from jaxfault.errors import InputError
+
+FILES = ("dataset.csv", "labels.csv", "train_mask.csv", "test_mask.csv")
+SPLITS: tuple[Split, Split] = ("train", "test")
+
+
+def read_fddbenchmark(folder: Path, options: ReadOptions) -> Dataset:
+    keyed = replace(options, run_column="run_id", time_column="sample")
+    plain = replace(keyed, ignore=())
+    data, labels, *masks = (
+        read_files(folder / name, [folder / name], plain if i else keyed) for i, name in enumerate(FILES)
+    )
+    if any(finding.kind == "no-labels" for finding in labels.findings):
+        raise InputError(f"{labels.name} has no column 'labels'. It needs run_id, sample and labels.")
+    for mask in masks:
+        if len(mask.sensors) != 1 or not np.isin(mask.values, (0, 1)).all():
+            raise InputError(
+                f"{mask.name} needs run_id, sample and one column that is True or False in every row."
+            )
+    train, test = (mask.values[_rows_of(data, mask), 0] == 1 for mask in masks)
+    if (train & test).any():
+        raise InputError(f"{data.place(int(np.argmax(train & test)))} is in both masks. Mend the masks.")
+
+    # A run that the masks divide becomes a recording for each side.
+    used = train | test
+    recording, keys = pd.factorize(np.where(used, 2 * data.recording + test, -1), sort=True)
+    sides = np.bincount(keys[keys >= 0] // 2, minlength=len(data.recordings))
+    recordings = []
+    for run, side in (divmod(key, 2) for key in keys[keys >= 0]):
+        name = data.recordings[run].name
+        recordings.append(Recording(f"{name} ({SPLITS[side]})" if sides[run] > 1 else name, SPLITS[side]))
+    findings = [finding for finding in data.findings if finding.kind != "no-labels"]
+    table = replace(
+        data,
+        name=str(folder),
+        recordings=recordings,
+        recording=(recording - (not used.all())).astype(np.int32),
+        labels=labels.labels._replace(rows=labels.labels.rows[_rows_of(data, labels)]),
+        findings=findings,
+    )
+    if not used.all():
+        findings.append(
+            Finding("dropped", f"Left out {counted((~used).sum(), 'row')} that neither mask holds.")
+        )
+    return replace(to_dataset(table, options), frozen="skip")
+
+
+def _rows_of(data: Table, other: Table) -> np.ndarray | slice:
+    """Where each row of the readings stands in another file."""
+    names = [[run.name for run in table.recordings] for table in (data, other)]
+    if names[0] == names[1] and all(
+        np.array_equal(getattr(data, key), getattr(other, key)) for key in ("recording", "times")
+    ):
+        return slice(None)
+    runs = pd.Index(names[0]).get_indexer(pd.Index(names[1]))[other.recording]
+    index = pd.MultiIndex.from_arrays([runs, other.times])
+    if not index.is_unique:
+        raise InputError(
+            f"{other.place(int(np.argmax(index.duplicated())))} repeats a run and sample. Remove it."
+        )
+    rows = index.get_indexer(pd.MultiIndex.from_arrays([data.recording, data.times]))
+    if (rows < 0).any():
+        raise InputError(
+            f"{data.place(int(np.argmin(rows)))} has no row in {other.name}. Copy the folder again."
+        )
+    return rows
