@@ -1,0 +1,1 @@
+"""jaxfault against its rivals, side by side: `python -m benchmarks.race --help`."""

@@ -1,0 +1,100 @@
+"""The contenders in PyTorch. Data stays on the device and nothing waits for it needlessly."""
+
+import copy
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from benchmarks.peers.torch_models import MODELS, SAUPGA, loss_of, optimizer_of
+from benchmarks.race.work import CLASSES, MC_PASSES, ROWS, Contender, Work
+
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+
+
+def _batches(work: Work, *lead: int) -> Callable[[], tuple[Tensor, Tensor]]:
+    series, labels = (torch.as_tensor(x, device=DEVICE) for x in work.readings())
+    back = torch.arange(1 - work.window, 1, device=DEVICE)
+    torch.backends.cudnn.allow_tf32 = False  # jaxfault's default is true float32 too
+
+    def draw() -> tuple[Tensor, Tensor]:
+        ends = torch.randint(work.window, ROWS, (*lead, work.batch), device=DEVICE)
+        windows = series[ends[..., None] + back]
+        noisy = work.model == "sau-pga" and work.task == "train"
+        return windows + 0.02 * torch.randn_like(windows) if noisy else windows, labels[ends]
+
+    return draw
+
+
+def _repeated(step: Callable[[], object], seeds: int = 1) -> Contender:
+    def run(batches: int) -> int:
+        for _ in range(batches):
+            step()
+        if DEVICE == "cuda":
+            torch.cuda.synchronize()
+        return batches * seeds
+
+    return run
+
+
+def _monte_carlo(network: nn.Module, windows: Tensor) -> Tensor:
+    """All passes at once, with the layers before the first dropout computed once."""
+    if isinstance(network, SAUPGA):
+        return network(windows, MC_PASSES)[0]
+    features = network.cnn(windows.mT).mT
+    return torch.stack([network.head(network.encoder(features).mean(1)) for _ in range(MC_PASSES)])
+
+
+def loop(
+    work: Work, fused: bool | None = None, compiled: bool = False, threads: int | None = None
+) -> Contender:
+    """The usual loop. It takes seeds one after another, so one seed's rate is the rate of all."""
+    if threads:
+        torch.set_num_threads(threads)
+    network, draw = MODELS[work.model](work.sensors, CLASSES).to(DEVICE), _batches(work)
+    optimizer = optimizer_of(work.model, network.parameters(), fused)
+    class_weights = torch.ones(CLASSES, device=DEVICE) if work.model == "sau-pga" else None
+    function = {"train": loss_of, "predict": lambda network, x: network(x), "mc": _monte_carlo}[work.task]
+    if compiled:
+        function = torch.compile(function, mode="reduce-overhead" if DEVICE == "cuda" else None)
+
+    def train() -> None:
+        optimizer.zero_grad()
+        function(network, *draw(), class_weights).backward()
+        nn.utils.clip_grad_norm_(network.parameters(), 1.0)
+        optimizer.step()
+
+    @torch.inference_mode()
+    def predict() -> object:
+        logits = function(network, draw()[0])
+        return torch.var_mean(logits.softmax(-1), 0) if work.task == "mc" else logits
+
+    if work.task != "train":
+        network.eval()
+    if work.task == "mc":
+        (network.dropout if isinstance(network, SAUPGA) else network.encoder).train()
+    return _repeated(train if work.task == "train" else predict)
+
+
+def ensemble(work: Work) -> Contender:
+    """All seeds under `torch.func.vmap`, which has no rule for `nn.LSTM`."""
+    networks = [MODELS[work.model](work.sensors, CLASSES).to(DEVICE) for _ in range(work.seeds)]
+    params, buffers = torch.func.stack_module_state(networks)
+    template, draw = copy.deepcopy(networks[0]).to("meta"), _batches(work, work.seeds)
+    optimizer = optimizer_of(work.model, params.values(), fused=True)
+
+    def one_loss(params: dict, buffers: dict, windows: Tensor, labels: Tensor) -> Tensor:
+        return nn.functional.cross_entropy(
+            torch.func.functional_call(template, (params, buffers), windows), labels
+        )
+
+    def train() -> None:
+        optimizer.zero_grad()
+        torch.vmap(one_loss, randomness="different")(params, buffers, *draw()).sum().backward()
+        gradients = [param.grad for param in params.values()]
+        norms = torch.stack([gradient.flatten(1).norm(dim=1) for gradient in gradients]).norm(dim=0)
+        for gradient in gradients:
+            gradient.view(work.seeds, -1).div_(norms.clamp(min=1)[:, None])
+        optimizer.step()
+
+    return _repeated(train, work.seeds)

@@ -1,0 +1,100 @@
+"""What is raced, and how it is timed."""
+
+import multiprocessing
+import os
+import resource
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, replace
+from importlib import import_module
+from typing import Any, Literal, NamedTuple
+from unittest.mock import patch
+
+import numpy as np
+from joblib import cpu_count
+
+CLASSES = 21
+ROWS = 21 * 800
+MC_PASSES = 20
+REPEATS = 3
+
+# Does about this many batches for each of its seeds, waits for the device, and returns how many it did in all.
+Contender = Callable[[int], float]
+
+
+@dataclass(frozen=True)
+class Work:
+    model: str
+    task: Literal["train", "predict", "mc"] = "train"
+    seeds: int = 10
+    window: int = 20
+    batch: int = 128
+    sensors: int = 50
+
+    def readings(self) -> tuple[np.ndarray, np.ndarray]:
+        """Made-up rows and labels: no model's cost depends on their values."""
+        values = np.random.default_rng(0).normal(size=(ROWS, self.sensors)).astype(np.float32)
+        return values, np.arange(ROWS) * CLASSES // ROWS
+
+
+class Setup(NamedTuple):
+    """One way of doing the work: a function from `Work` to a `Contender`, and how its processes start."""
+
+    factory: str  # module:function, imported only in the process that races
+    options: tuple[tuple[str, Any], ...] = ()
+    process_per_core: bool = False
+    environment: tuple[tuple[str, str], ...] = ()
+
+
+class Timing(NamedTuple):
+    milliseconds: float  # for one batch of one seed, when all the seeds are run
+    setup_seconds: float  # imports, compilation and the first batch
+    peak_gigabytes: float  # of main memory, over all processes
+
+
+def cores() -> int:
+    return cpu_count(only_physical_cores=True)
+
+
+def _race(setup: Setup, work: Work, seconds: float, barrier: Any) -> Timing:
+    began = time.perf_counter()
+    try:
+        module, function = setup.factory.split(":")
+        run = getattr(import_module(module), function)(work, **dict(setup.options))
+        run(1)
+    except BaseException:
+        barrier.abort()
+        raise
+    setup_seconds = time.perf_counter() - began
+
+    def timed(batches: int) -> tuple[float, float]:
+        barrier.wait()  # processes that share the machine are timed while they all work
+        began = time.perf_counter()
+        done = run(batches)
+        return time.perf_counter() - began, done
+
+    batches = max(2, round(2 * seconds / REPEATS / timed(2)[0]))
+    per_batch = statistics.median(
+        elapsed / done for elapsed, done in (timed(batches) for _ in range(REPEATS))
+    )
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return Timing(1e3 * per_batch, setup_seconds, peak / 1e9)
+
+
+def measure(setup: Setup, work: Work, seconds: float) -> Timing:
+    """Race in fresh processes, so that no contender inherits another's threads, memory or settings."""
+    processes = min(cores(), work.seeds) if setup.process_per_core else 1
+    share, spawn = -(-work.seeds // processes), multiprocessing.get_context("spawn")
+    with patch.dict(os.environ, setup.environment), spawn.Manager() as manager:
+        barrier = manager.Barrier(processes)
+        with ProcessPoolExecutor(processes, spawn) as pool:
+            jobs = [
+                pool.submit(_race, setup, replace(work, seeds=share), seconds, barrier)
+                for _ in range(processes)
+            ]
+            milliseconds, setups, peaks = zip(*(job.result() for job in jobs), strict=True)
+    # The process with the most seeds ends the job.
+    return Timing(statistics.mean(milliseconds) * share / work.seeds, max(setups), sum(peaks))

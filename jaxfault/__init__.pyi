@@ -1,0 +1,15 @@
+from . import layers as layers
+from . import stats as stats
+from . import tep as tep
+from .data import Dataset as Dataset
+from .data import load as load
+from .data import make_windows as make_windows
+from .errors import InputError as InputError
+from .experiment.sweep import run_sweep as run_sweep
+from .models import Model as Model
+from .models import Recipe as Recipe
+from .models import get_model as get_model
+from .models import list_models as list_models
+from .report.summary import summary as summary
+from .results.folder import SweepFolder as SweepFolder
+from .runtime import configure as configure

@@ -1,0 +1,1 @@
+"""A whole sweep: from names and settings to a folder of results."""

@@ -1,0 +1,116 @@
+"""Bringing one model's seeds to their end: training them, resuming them, or borrowing their weights."""
+
+from collections.abc import Callable
+from contextlib import closing
+from operator import itemgetter
+
+import jax
+import numpy as np
+from flax.traverse_util import flatten_dict, unflatten_dict
+
+from jaxfault.data import Windows
+from jaxfault.experiment.evaluation import Ledger, Trained, evaluate
+from jaxfault.models import Model
+from jaxfault.results.folder import SweepFolder
+from jaxfault.training import checkpoints
+from jaxfault.training.forward import Variables
+from jaxfault.training.loop import SeedGroup
+from jaxfault.training.placement import Mapping, synchronise
+from jaxfault.training.prediction import Member
+from jaxfault.training.progress import Progress
+from jaxfault.training.step import HISTORY, SeedState
+
+MOST_AT_ONCE = 64  # seeds whose states are held together, unless there are more devices than that
+
+Tell = Callable[[str], None] | None
+
+
+def pending_groups(folder: SweepFolder, model: str, seeds: list[int]) -> list[list[int]]:
+    """The seeds still to train. Those that share a checkpoint go on together."""
+    missing = set(seeds) - set(folder.seeds(model))
+    begun = [
+        group
+        for group in folder.unfinished_groups(model).values()
+        if missing & set(group) or set(group) <= set(seeds)
+    ]
+    fresh, size = sorted(missing.difference(*begun)), max(MOST_AT_ONCE, jax.device_count())
+    return begun + [fresh[start : start + size] for start in range(0, len(fresh), size)]
+
+
+def stacked_variables(weights: list[dict[str, np.ndarray]]) -> Variables:
+    """Several seeds' saved weights as Flax variables with a leading seed axis."""
+    return unflatten_dict({path: np.stack([seed[path] for seed in weights]) for path in weights[0]}, sep="/")
+
+
+def train_group(
+    model: Model,
+    windows: Windows,
+    fitted: Variables,
+    seeds: list[int],
+    ledger: Ledger,
+    mapping: Mapping,
+    tell: Tell,
+) -> None:
+    folder, group = ledger.folder, SeedGroup(model, windows, seeds, mapping)
+    if jax.process_index() == 0:
+        folder.begin_group(model.name, seeds)
+    synchronise()
+    place = folder.group_folder(model.name, seeds)
+    step, state = checkpoints.restore(place, group.start(fitted))
+    params = sum(leaf[0].size for leaf in jax.tree.leaves(state.best["params"]))
+    if tell:
+        resuming = f", resuming at step {step:,}" if step else ""
+        tell(f"{model.name}: {params:,} parameters, {len(seeds)} seeds, {group.plan.steps:,} steps{resuming}")
+
+    total = group.cost_from(0) + group.cost(0, len(group.validation) + len(ledger.truth.at))
+    advice = "Ctrl-C stops it and the same command resumes it." + (
+        "" if model.recipe.steps else " For a first look in minutes, add --quick."
+    )
+    done = group.cost_from(0) - group.cost_from(step)
+    with closing(Progress(model.name, total, done, show=bool(tell), advice=advice)) as progress:
+        state = group.train(step, state, place, progress)
+        trained = [_trained(jax.tree.map(itemgetter(i), state), group, params) for i in range(len(seeds))]
+        members = group.placement.scatter(Member(state.seed, state.best, ~state.diverged))
+        evaluate(group, members, trained, ledger, progress)
+    if jax.process_index() == 0:
+        folder.end_group(model.name, seeds)
+
+
+def borrow_group(
+    model: Model,
+    source: str,
+    windows: Windows,
+    seeds: list[int],
+    ledger: Ledger,
+    mapping: Mapping,
+    tell: Tell,
+) -> None:
+    """Evaluate `model` with the weights and temperatures of the finished model `source`."""
+    group, trained = SeedGroup(model, windows, seeds, mapping), []
+    for seed in seeds:
+        metrics = ledger.folder.result(source, seed)["metrics"]
+        facts = {name: metrics[name] for name in ("params", "steps", "best_step")}
+        weights = ledger.folder.weights(source, seed)
+        trained.append(
+            Trained(seed, weights, metrics["status"] != "ok", facts, [], metrics.get("temperature"))
+        )
+    variables = stacked_variables([seed.weights for seed in trained])
+    members = group.placement.scatter(
+        Member(group.seeds, variables, np.array([not seed.diverged for seed in trained]))
+    )
+    total = group.cost(0, len(group.validation) + len(ledger.truth.at))
+    with closing(Progress(model.name, total, show=bool(tell))) as progress:
+        group.compile_prediction(members, model.recipe.mc_passes)
+        progress.begin()
+        evaluate(group, members, trained, ledger, progress)
+
+
+def _trained(state: SeedState, group: SeedGroup, params: int) -> Trained:
+    plan, steps = group.plan, int(state.learner.step)
+    history = [
+        {"step": step, "epoch": step / plan.steps_per_epoch} | dict(zip(HISTORY, row.tolist(), strict=True))
+        for step, row in zip(plan.checks, state.history, strict=True)
+        if step <= steps
+    ]
+    facts = {"params": params, "steps": steps, "best_step": plan.checks[int(state.best_check)]}
+    return Trained(int(state.seed), flatten_dict(state.best, sep="/"), bool(state.diverged), facts, history)

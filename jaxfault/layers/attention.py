@@ -1,0 +1,99 @@
+"""Self-attention and the post-norm Transformer encoder."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from jaxfault.layers.activations import gelu, softmax
+from jaxfault.layers.dense import Dense, uniform
+from jaxfault.layers.dropout import Dropout
+from jaxfault.layers.fusion import on_cpu, stored
+from jaxfault.layers.norm import LayerNorm
+
+Heads = Float[Array, "head feature time batch"]
+Pairs = Float[Array, "head query key batch"]
+
+# Up to this many steps, a CPU does better with multiply-adds along the batch than with many tiny matmuls.
+SHORT_WINDOW = 32
+
+
+@jax.jit
+def _contract(left: Float[Array, "head k i batch"], right: Float[Array, "head k j batch"]) -> Array:
+    """Sum over k, giving `head i j batch`."""
+    if on_cpu() and max(*left.shape[1:3], right.shape[2]) <= SHORT_WINDOW:
+        first, *rest = (left[:, k, :, None] * right[:, k, None] for k in range(left.shape[1]))
+        return sum(rest, first)
+    return jnp.einsum("hkib,hkjb->hijb", left, right)
+
+
+def _contract_backward(saved: tuple[Array, Array], gradient: Array) -> tuple[Array, Array]:
+    left, right, gradient = (*saved, stored(gradient))
+    return (
+        stored(_contract(right.swapaxes(1, 2), gradient.swapaxes(1, 2))),
+        stored(_contract(left.swapaxes(1, 2), gradient)),
+    )
+
+
+# Autodiff would pad and add a whole array for each term of the sum.
+contract = jax.custom_vjp(lambda left, right: _contract(left, right))
+contract.defvjp(lambda left, right: (_contract(left, right), (left, right)), _contract_backward)
+
+
+class SelfAttention(nn.Module):
+    """Multi-head attention over time, initialised as PyTorch's. It sows its `attention` weights."""
+
+    heads: int
+    dropout: float
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "feature time batch"]) -> Float[Array, "feature time batch"]:
+        width, zeros = len(x), nn.initializers.zeros
+        packed_xavier = uniform((6 / (4 * width)) ** 0.5)
+
+        def split_heads(name: str) -> Heads:
+            projected = stored(Dense(width, packed_xavier, zeros, name=name)(x))
+            return stored(projected.reshape(self.heads, -1, *x.shape[1:]))
+
+        query, key, value = map(split_heads, ("query", "key", "value"))
+        weights: Pairs = softmax(contract(query, key) * (self.heads / width) ** 0.5, 2)
+        self.sow("intermediates", "attention", weights)
+        weights = stored(Dropout(self.dropout)(weights))
+        mixed = stored(contract(value.swapaxes(1, 2), weights.swapaxes(1, 2)))
+        return Dense(width, bias_init=zeros, name="out")(mixed.reshape(x.shape))
+
+
+class EncoderLayer(nn.Module):
+    heads: int
+    hidden: int
+    dropout: float
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "feature time batch"]) -> Float[Array, "feature time batch"]:
+        drop = Dropout(self.dropout)
+        x = LayerNorm()(x + drop(SelfAttention(self.heads, self.dropout)(x)))
+        hidden = drop(gelu(Dense(self.hidden)(x)))
+        return LayerNorm()(x + drop(Dense(len(x))(hidden)))
+
+
+def sinusoids(features: int, steps: int) -> Float[np.ndarray, "feature time"]:
+    """Position codes: sines on the even features and cosines on the odd ones."""
+    feature = np.arange(features)[:, None]
+    angle = np.arange(steps) / 10_000 ** (feature // 2 * 2 / features)
+    return np.where(feature % 2, np.cos(angle), np.sin(angle))
+
+
+class TransformerEncoder(nn.Module):
+    """Position codes, post-norm layers with a feed-forward part of twice the width, and a last LayerNorm."""
+
+    layers: int = 2
+    heads: int = 8
+    dropout: float = 0.1
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "feature time batch"]) -> Float[Array, "feature time batch"]:
+        x = x + jnp.asarray(sinusoids(*x.shape[:2]), x.dtype)[..., None]
+        for _ in range(self.layers):
+            x = EncoderLayer(self.heads, 2 * len(x), self.dropout)(x)
+        return LayerNorm()(x)

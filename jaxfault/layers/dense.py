@@ -1,0 +1,53 @@
+"""The linear map that every other layer is built on."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax.nn.initializers import Initializer
+from jaxtyping import Array, Float
+
+from jaxfault.layers.fusion import stored
+
+
+def uniform(bound: float) -> Initializer:
+    """Draw from (-bound, bound). PyTorch's default for weights and biases is a bound of 1 / sqrt(fan-in)."""
+    return lambda key, shape, dtype=jnp.float32: jax.random.uniform(key, shape, dtype, -bound, bound)
+
+
+def per_feature(vector: Float[Array, " feature"], x: Float[Array, "feature ..."]) -> Array:
+    """Shape `vector` to broadcast along the first axis of `x`."""
+    return jnp.expand_dims(vector, range(1, x.ndim)).astype(x.dtype)
+
+
+@jax.custom_vjp
+def _product(kernel: Float[Array, "in out"], x: Float[Array, "in column"]) -> Float[Array, "out column"]:
+    # XLA's CPU matmul is a third slower with a transposed left operand. So transpose the
+    # small kernel first, and the backward pass below needs no such operand at all.
+    return stored(kernel.T) @ x
+
+
+_product.defvjp(
+    lambda kernel, x: (_product(kernel, x), (kernel, x)),
+    lambda saved, gradient: (saved[1] @ gradient.T, saved[0] @ gradient),
+)
+
+
+def project(kernel: Float[Array, "in out"], x: Float[Array, "in ..."]) -> Float[Array, "out ..."]:
+    """Apply `kernel` along the first axis, as one two-dimensional product in the precision of `x`."""
+    columns = stored(x).reshape(len(x), -1)
+    return stored(_product(kernel.astype(x.dtype), columns).reshape(-1, *x.shape[1:]))
+
+
+class Dense(nn.Module):
+    """A biased linear layer, initialised as PyTorch's unless told otherwise."""
+
+    features: int
+    kernel_init: Initializer | None = None
+    bias_init: Initializer | None = None
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "in ..."]) -> Float[Array, "out ..."]:
+        default = uniform(len(x) ** -0.5)
+        kernel = self.param("kernel", self.kernel_init or default, (len(x), self.features))
+        bias = self.param("bias", self.bias_init or default, (self.features,))
+        return project(kernel, x) + per_feature(bias, x)

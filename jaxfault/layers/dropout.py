@@ -1,0 +1,32 @@
+"""Dropout for training and for Monte Carlo passes."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+
+def thinned(x: Array, rate: float, key: PRNGKeyArray, shared_axis: int | None = None) -> Array:
+    """Zero a share `rate` of `x` and scale up the rest, with one mask along `shared_axis` if given."""
+    shape = list(x.shape)
+    if shared_axis is not None:
+        shape[shared_axis] = 1
+    kept = jax.random.bits(key, shape, jnp.uint32) >= jnp.uint32(rate * 2**32)
+    return x * jnp.where(kept, 1 / (1 - rate), 0).astype(x.dtype)
+
+
+class Dropout(nn.Module):
+    """Acts when it is given a key: `dropout` in training, or `mc_dropout` for a Monte Carlo pass.
+
+    Such a pass uses one mask for the whole batch, so that no window's answer depends on its neighbours.
+    """
+
+    rate: float
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "... batch"]) -> Float[Array, "... batch"]:
+        if self.rate and self.has_rng("dropout"):
+            return thinned(x, self.rate, self.make_rng("dropout"))
+        if self.rate and self.has_rng("mc_dropout"):
+            return thinned(x, self.rate, self.make_rng("mc_dropout"), shared_axis=-1)
+        return x

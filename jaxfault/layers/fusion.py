@@ -1,0 +1,29 @@
+"""Control over which operations XLA fuses on a CPU."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+
+Arrays = TypeVar("Arrays")
+
+
+def on_cpu() -> bool:
+    """Whether to trace the CPU's form of a layer. Every form gives the same values on every device."""
+    return jax.default_backend() == "cpu"
+
+
+def stored(x: Arrays) -> Arrays:
+    """Compute `x`, and its gradient, once and keep it in memory.
+
+    Left alone, XLA's CPU compiler copies a chain of elementwise operations into each of its readers, and
+    the longer loops no longer vectorise. On an accelerator fusion is a gain, so this does nothing there.
+    """
+    return jax.lax.optimization_barrier(x) if on_cpu() else x
+
+
+def tuned_jit(function: Callable[..., Any], **options: Any) -> Any:
+    """`jax.jit` for an outermost function that calls these layers. A plain `jit` is right, but slower."""
+    # This pass would remove the barriers of `stored` before fusion sees them.
+    keep_barriers = {"xla_disable_hlo_passes": "cse_barrier_expander"} if on_cpu() else None
+    return jax.jit(function, compiler_options=keep_barriers, **options)

@@ -1,0 +1,7 @@
+"""Models: each is layers plus a recipe."""
+
+from jaxfault.models.model import Model, Outputs, TrainingSample
+from jaxfault.models.recipe import Recipe
+from jaxfault.models.registry import MODELS, get_model, list_models
+
+__all__ = ["MODELS", "Model", "Outputs", "Recipe", "TrainingSample", "get_model", "list_models"]

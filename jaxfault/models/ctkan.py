@@ -1,0 +1,101 @@
+"""CTKAN, its ablations and its baselines (Wu et al., doi 10.3390/info17070626)."""
+
+from typing import Annotated
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+from msgspec import Meta
+
+from jaxfault.layers import KAN, BiLSTM, Dense, LayerNorm, ResidualBlock, TransformerEncoder
+from jaxfault.models.recipe import Positive, Share, Size
+
+Batch = Float[Array, "batch time sensor"]
+Logits = Float[Array, "batch class"]
+Features = Float[Array, "feature batch"]
+Small = Annotated[int, Meta(ge=1, le=255)]
+
+
+def cnn_encoder(windows: Batch, kernel_size: int, train: bool) -> Float[Array, "feature time batch"]:
+    x = ResidualBlock(128, kernel_size)(windows.T, train)
+    return ResidualBlock(128, kernel_size)(x, train)
+
+
+def mlp_head(features: Features, hidden: int, classes: int) -> Logits:
+    hidden_units = nn.relu(Dense(hidden)(features))
+    return Dense(classes)(hidden_units).T
+
+
+def kan_head(features: Features, grid: int, span: float, classes: int) -> Logits:
+    hidden_units = KAN(64, grid, span)(LayerNorm()(features))
+    return KAN(classes, grid, span)(hidden_units).T
+
+
+class CTKAN(nn.Module):
+    classes: int
+    kernel_size: Small = 3
+    dropout: Share = 0.1
+    grid: Small = 5
+    span: Positive = 3.0
+
+    @nn.compact
+    def __call__(self, windows: Batch, train: bool) -> Logits:
+        x = TransformerEncoder(dropout=self.dropout)(cnn_encoder(windows, self.kernel_size, train))
+        return kan_head(x.mean(1), self.grid, self.span, self.classes)
+
+
+class CNNTransformerMLP(nn.Module):
+    classes: int
+    kernel_size: Small = 3
+    dropout: Share = 0.1
+    hidden: Size = 128
+
+    @nn.compact
+    def __call__(self, windows: Batch, train: bool) -> Logits:
+        x = TransformerEncoder(dropout=self.dropout)(cnn_encoder(windows, self.kernel_size, train))
+        return mlp_head(LayerNorm()(x.mean(1)), self.hidden, self.classes)
+
+
+class CNNKAN(nn.Module):
+    classes: int
+    kernel_size: Small = 3
+    grid: Small = 5
+    span: Positive = 3.0
+
+    @nn.compact
+    def __call__(self, windows: Batch, train: bool) -> Logits:
+        x = cnn_encoder(windows, self.kernel_size, train)
+        return kan_head(x.mean(1), self.grid, self.span, self.classes)
+
+
+class CNN1D(nn.Module):
+    classes: int
+    kernel_size: Small = 3
+    hidden: Size = 128
+
+    @nn.compact
+    def __call__(self, windows: Batch, train: bool) -> Logits:
+        return mlp_head(cnn_encoder(windows, self.kernel_size, train).mean(1), self.hidden, self.classes)
+
+
+class StackedBiLSTM(nn.Module):
+    classes: int
+    hidden: Size = 64
+
+    @nn.compact
+    def __call__(self, windows: Batch, train: bool) -> Logits:
+        x, last_states = windows.T, []
+        for _ in range(2):
+            x = BiLSTM(self.hidden)(x)
+            last_states += [x[: self.hidden, -1], x[self.hidden :, 0]]
+        return Dense(self.classes)(jnp.concatenate(last_states)).T
+
+
+class Transformer(nn.Module):
+    classes: int
+    dropout: Share = 0.1
+
+    @nn.compact
+    def __call__(self, windows: Batch, train: bool) -> Logits:
+        x = TransformerEncoder(dropout=self.dropout)(Dense(64)(windows.T))
+        return Dense(self.classes)(x.mean(1)).T

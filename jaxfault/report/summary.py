@@ -1,0 +1,50 @@
+"""The table that a sweep prints."""
+
+import pandas as pd
+
+from jaxfault.results.folder import SweepFolder
+
+COLUMNS = {"accuracy": "accuracy", "macro_f1": "macro-F1", "precision": "precision", "recall": "recall"}
+
+
+def mean_and_sd(values: pd.Series) -> str:
+    if not values.count():
+        return "-"
+    return f"{values.mean():.4f}" + (f" ± {values.std(ddof=1):.4f}" if values.count() > 1 else "")
+
+
+def caveats(folder: SweepFolder) -> list[str]:
+    """What a reader must know before believing the folder's scores."""
+    manifest, metrics = folder.manifest, folder.metrics
+    lines = []
+    if manifest["protocol"]["quick"]:
+        lines.append(
+            "Quick run: a few steps, scored on every tenth window. These are not the full recipe's results."
+        )
+    lines += [
+        f"Leak: {found['message']}" for found in manifest["data"]["findings"] if found["kind"] == "leak"
+    ]
+    if len(metrics):
+        for (model, status), rows in metrics[metrics.status != "ok"].groupby(["model", "status"], sort=False):
+            lines.append(
+                f"{model}: {status} and left out of the means: seed {', '.join(map(str, rows.seed))}."
+            )
+    return lines
+
+
+def summary(folder: SweepFolder) -> str:
+    """Mean ± SD over seeds on the test split, for each model, and then the ensembles."""
+    rows = [["model", "seeds", "params", *COLUMNS.values()]]
+    for model, seeds in folder.metrics.groupby("model", sort=False):
+        good = seeds[seeds.status == "ok"].reindex(columns=list(COLUMNS))
+        count = str(len(good)) + (f" of {len(seeds)}" if len(good) < len(seeds) else "")
+        rows.append(
+            [str(model), count, f"{seeds.params.iloc[0]:,}", *(mean_and_sd(good[name]) for name in COLUMNS)]
+        )
+    for row in folder.ensembles.to_dict("records"):
+        scores = (f"{row[name]:.4f}" for name in COLUMNS)
+        rows.append([f"{row['model']} ensemble", str(row["members"]), f"{row['params']:,}", *scores])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    table = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    title = f"{folder.manifest['data']['name']}: test scores, mean ± SD over seeds"
+    return "\n".join([title, "", *table, "", *caveats(folder)]).rstrip()

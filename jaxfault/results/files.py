@@ -1,0 +1,64 @@
+"""Writing files so that a reader, or a kill, never meets half of one."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxfault.errors import InputError
+
+# What a spreadsheet would run as a formula. A plain signed number is harmless.
+FORMULA = re.compile(r"'*(?![+-][\d.]+$)[=+\-@\t\r]")
+
+
+def write_text(path: Path, text: str) -> None:
+    partial = path.with_name(f".{path.name}.partial")
+    partial.write_text(text, encoding="utf-8", newline="")
+    partial.replace(path)
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_text(path, json.dumps(value, indent=1, ensure_ascii=False) + "\n")
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_text(encoding="utf-8"))
+    except ValueError as error:
+        raise InputError(f"{path} is damaged ({error}). Restore it, or use another folder.") from None
+
+
+def csv_text(table: pd.DataFrame) -> str:
+    """CSV in which text that looks like a formula stays text, behind an apostrophe."""
+
+    def inert(cell: Any) -> Any:
+        return f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell
+
+    text_columns = table.select_dtypes(exclude=["number", "bool"])
+    safe = table.assign(**{name: column.map(inert) for name, column in text_columns.items()})
+    return safe.rename(columns=inert).to_csv(index=False, lineterminator="\n")
+
+
+def write_csv(path: Path, table: pd.DataFrame) -> None:
+    write_text(path, csv_text(table))
+
+
+def append_rows(path: Path, rows: np.ndarray, total: int) -> None:
+    """Add to a .npy file that will hold `total` rows, so that they never have to be in memory together."""
+    with path.open("ab") as file:
+        if file.tell() == 0:
+            header = np.lib.format.header_data_from_array_1_0(rows) | {"shape": (total, *rows.shape[1:])}
+            np.lib.format.write_array_header_1_0(file, header)
+        file.write(rows.tobytes())
+
+
+def read_array(path: Path) -> np.ndarray:
+    try:
+        return np.load(path, mmap_mode="r")
+    except (ValueError, EOFError) as error:
+        raise InputError(
+            f"{path} is damaged ({error}). Delete its folder, and the sweep makes it again."
+        ) from None

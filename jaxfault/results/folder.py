@@ -1,0 +1,245 @@
+"""The sweep folder. This is the only module that knows its files, which docs/results.md lists."""
+
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import numpy as np
+import pandas as pd
+from filelock import FileLock, Timeout
+
+from jaxfault.errors import InputError, unknown_name
+from jaxfault.results.files import append_rows, read_array, read_json, write_csv, write_json
+from jaxfault.results.predictions import Truth
+
+FORMAT = 1
+ENSEMBLE = "ensemble"
+Seed = int | str  # a seed's number, or ENSEMBLE
+
+
+class Draft:
+    """One seed's files while they are written. They take their real name together, or not at all."""
+
+    def __init__(self, destination: Path) -> None:
+        self.destination, self.path = destination, destination.with_name(f".{destination.name}.partial")
+        shutil.rmtree(self.path, ignore_errors=True)
+        self.path.mkdir(parents=True)
+
+    def append(self, split: str, records: np.ndarray, total: int) -> None:
+        append_rows(self.path / f"{split}.npy", records, total)
+
+    def predictions(self, split: str) -> np.ndarray:
+        return read_array(self.path / f"{split}.npy")
+
+    def save_weights(self, weights: Mapping[str, Any]) -> None:
+        np.savez(self.path / "weights.npz", **weights)
+
+    def finish(self, result: Mapping[str, Any]) -> None:
+        write_json(self.path / "result.json", result)
+        if self.destination.name == ENSEMBLE:  # the one result that is ever replaced, when seeds are added
+            shutil.rmtree(self.destination, ignore_errors=True)
+        self.path.rename(self.destination)
+
+
+class SweepFolder:
+    """The results of a sweep: tables, and each seed's predictions and weights."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+
+    def __repr__(self) -> str:
+        return f"SweepFolder({str(self.path)!r})"
+
+    @property
+    def manifest(self) -> dict[str, Any]:
+        """The `data`, the `protocol`, and the settings of the `models`."""
+        file = self.path / "sweep.json"
+        manifest = read_json(file) if file.is_file() else None
+        if not isinstance(manifest, dict) or not isinstance(manifest.get("format"), int):
+            raise InputError(f"{self.path} is not a sweep folder: it has no sweep.json of jaxfault's.")
+        if manifest["format"] > FORMAT:
+            raise InputError(
+                f"{self.path} has format {manifest['format']}, newer than {FORMAT}. Upgrade jaxfault."
+            )
+        return manifest
+
+    @property
+    def models(self) -> list[str]:
+        return list(self.manifest["models"])
+
+    @property
+    def metrics(self) -> pd.DataFrame:
+        """A row for each model and seed, on the test split."""
+        return self._table("metrics")
+
+    @property
+    def ensembles(self) -> pd.DataFrame:
+        """A row for each model: its finished seeds as one deep ensemble."""
+        return self._table("metrics", ensembles=True).drop(columns="seed")
+
+    @property
+    def classes(self) -> pd.DataFrame:
+        """A row for each model, seed and class."""
+        return self._table("classes")
+
+    @property
+    def history(self) -> pd.DataFrame:
+        """A row for each model, seed and validation check."""
+        return self._table("history")
+
+    def seeds(self, model: str) -> list[int]:
+        """The seeds that have ended, well or not."""
+        return sorted(int(path.name.removeprefix("seed-")) for path in self._model(model).glob("seed-*"))
+
+    def good_seeds(self, model: str) -> list[int]:
+        return [seed for seed in self.seeds(model) if self.result(model, seed)["metrics"]["status"] == "ok"]
+
+    def has(self, model: str, seed: Seed) -> bool:
+        return (self._seed(model, seed) / "result.json").is_file()
+
+    def result(self, model: str, seed: Seed) -> dict[str, Any]:
+        return read_json(self._existing(model, seed) / "result.json")
+
+    def predictions(self, model: str, seed: Seed, split: str = "test") -> np.ndarray:
+        """A record for each window, with its `logits` before temperature scaling, mapped from disk."""
+        return read_array(self._existing(model, seed) / f"{split}.npy")
+
+    def weights(self, model: str, seed: int) -> dict[str, np.ndarray]:
+        """The kept variables, by paths such as `params/KAN_0/spline`."""
+        with np.load(self._existing(model, seed) / "weights.npz") as arrays:
+            return dict(arrays)
+
+    def truth(self, model: str) -> Truth:
+        with np.load(self._model(model) / "windows.npz") as arrays:
+            return Truth(**{name: arrays[name] for name in Truth._fields})
+
+    def scaling(self, model: str) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and scale of each sensor, from training rows."""
+        with np.load(self._model(model) / "windows.npz") as arrays:
+            return arrays["mean"], arrays["scale"]
+
+    # Writing
+
+    @contextmanager
+    def writing(
+        self, data: dict[str, Any], protocol: dict[str, Any], models: dict[str, Any]
+    ) -> Iterator[None]:
+        """Hold the folder for one sweep, after refusing one that was made with other data or settings."""
+        if self.path.exists() and not self.path.is_dir():
+            raise InputError(f"{self.path} is a file. Give a folder for the results.")
+        is_new = not (self.path / "sweep.json").exists()
+        if is_new and any(not path.name.startswith(".") for path in self.path.glob("*")):
+            raise InputError(f"{self.path} holds files that are not a sweep's. Give a new or empty folder.")
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = FileLock(self.path / ".lock").acquire(blocking=False)
+        except Timeout:
+            raise InputError(
+                f"Another sweep is writing to {self.path}. Wait for it, or use another folder."
+            ) from None
+        with lock:
+            manifest = {"format": FORMAT, "data": data, "protocol": protocol, "models": models}
+            if (self.path / "sweep.json").exists():
+                manifest = self._extended(manifest)
+            write_json(self.path / "sweep.json", manifest)
+            yield
+
+    def save_windows(self, model: str, truth: Truth, mean: np.ndarray, scale: np.ndarray) -> None:
+        file = self._model(model) / "windows.npz"
+        if not file.exists():
+            file.parent.mkdir(parents=True, exist_ok=True)
+            partial = file.with_name(".windows.npz")
+            np.savez(partial, mean=mean, scale=scale, **truth._asdict())
+            partial.replace(file)
+
+    def draft(self, model: str, seed: Seed) -> Draft:
+        return Draft(self._seed(model, seed))
+
+    def unfinished_groups(self, model: str) -> dict[Path, list[int]]:
+        """The checkpoint folders of seeds that began training together, with those seeds."""
+        files = sorted(self._model(model).glob("checkpoints-*/seeds.json"))
+        return {file.parent: read_json(file) for file in files}
+
+    def group_folder(self, model: str, seeds: Sequence[int]) -> Path:
+        return self._model(model) / f"checkpoints-{seeds[0]}"
+
+    def begin_group(self, model: str, seeds: Sequence[int]) -> None:
+        folder = self.group_folder(model, seeds)
+        if not (folder / "seeds.json").exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir(parents=True)
+            write_json(folder / "seeds.json", list(seeds))
+
+    def end_group(self, model: str, seeds: Sequence[int]) -> None:
+        folder = self.group_folder(model, seeds)
+        (folder / "seeds.json").unlink()  # first, so that a half-deleted checkpoint is never taken up
+        shutil.rmtree(folder)
+
+    def write_tables(self) -> None:
+        for name in ("metrics", "ensembles", "classes", "history"):
+            write_csv(self.path / f"{name}.csv", getattr(self, name))
+
+    def _extended(self, asked: dict[str, Any]) -> dict[str, Any]:
+        """The folder's manifest with any new models, if everything that it shares with `asked` agrees."""
+        found = self.manifest
+        differences = _differences(found["protocol"], asked["protocol"])
+        for name in asked["models"].keys() & found["models"].keys():
+            differences = differences or _differences(
+                found["models"][name], asked["models"][name], f"{name}'s "
+            )
+        if not differences and found["data"]["fingerprint"] != asked["data"]["fingerprint"]:
+            differences = [
+                f"other data ({found['data']['name']}, whose readings, labels or split differ from these)"
+            ]
+        if differences:
+            raise InputError(
+                f"{self.path} was made with {'; '.join(differences)}. "
+                "Repeat its settings and data to go on with it, or choose another folder with --out."
+            )
+        return found | {"models": found["models"] | asked["models"]}
+
+    def _table(self, part: str, *, ensembles: bool = False) -> pd.DataFrame:
+        rows = []
+        for model in self.models:
+            seeds: Sequence[Seed] = [ENSEMBLE] * self.has(model, ENSEMBLE) if ensembles else self.seeds(model)
+            for seed in seeds:
+                found = self.result(model, seed).get(part, [])
+                rows += [
+                    {"model": model, "seed": seed} | row for row in ([found] if part == "metrics" else found)
+                ]
+        return pd.DataFrame(rows, columns=None if rows else ["model", "seed"])
+
+    def _model(self, model: str) -> Path:
+        return self.path / "models" / path_name(model)
+
+    def _seed(self, model: str, seed: Seed) -> Path:
+        return self._model(model) / (ENSEMBLE if seed == ENSEMBLE else f"seed-{seed}")
+
+    def _existing(self, model: str, seed: Seed) -> Path:
+        if self.has(model, seed):
+            return self._seed(model, seed)
+        if model not in self.models:
+            raise unknown_name(f"model in {self.path}:", model, self.models)
+        raise InputError(
+            f"{self._seed(model, seed)} has no result. Run the sweep again; delete that folder if it exists."
+        )
+
+
+def path_name(name: str) -> str:
+    """Any text as one harmless part of a path."""
+    escaped = quote(name, safe="=,")
+    return f"%2E{escaped[1:]}" if escaped.startswith(".") else escaped
+
+
+def _differences(found: dict[str, Any], asked: dict[str, Any], owner: str = "") -> list[str]:
+    def shown(value: Any) -> str:
+        return "unset" if value is None else str(value)
+
+    return [
+        f"{owner}{name} {shown(found[name])}, not {shown(value)}"
+        for name, value in asked.items()
+        if name in found and found[name] != value
+    ]

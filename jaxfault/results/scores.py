@@ -1,0 +1,69 @@
+"""From one seed's saved predictions to its rows in the tables."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from jaxfault.results.predictions import Truth
+from jaxfault.stats import calibration_scores, class_scores, confusion_matrix, detection_scores
+
+CALIBRATION = ("nll", "brier", "ece", "mce", "classwise_ece", "entropy")
+
+
+def score_predictions(
+    truth: Truth, records: np.ndarray, temperature: float, classes: Sequence[str], normal: int | None
+) -> dict[str, Any]:
+    """`metrics` over the test split, a row for each of the `classes`, and the `confusion` matrices."""
+    predicted = records["logits"].argmax(1)
+    labels, logits = truth.test_labels[truth.scored], records["logits"][truth.scored]
+    confusion = confusion_matrix(labels, predicted[truth.scored], len(classes))
+    scores = class_scores(confusion)
+    metrics = {
+        "accuracy": scores.accuracy,
+        "macro_f1": scores.macro_f1,
+        "weighted_f1": scores.weighted_f1,
+        "precision": scores.macro_precision,
+        "recall": scores.macro_recall,
+        "temperature": temperature,
+    }
+    columns = {
+        "support": scores.support,
+        "precision": scores.precision,
+        "recall": scores.recall,
+        "f1": scores.f1,
+    }
+
+    saved = records.dtype.names or ()
+    for suffix, divisor in (("", temperature), ("_raw", 1.0)):
+        calibration = calibration_scores(labels, logits=logits, temperature=divisor)
+        metrics |= {name + suffix: getattr(calibration, name) for name in CALIBRATION}
+        columns["ece" + suffix] = calibration.class_ece
+    # With several passes, the entropy is that of their mean probabilities, which was saved with the variance.
+    metrics |= {
+        name: float(records[name][truth.scored].mean(dtype=float))
+        for name in saved
+        if name not in ("logits", "detection")
+    }
+
+    by_class = [
+        {"label": name} | {column: values[label].item() for column, values in columns.items()}
+        for label, name in enumerate(classes)
+    ]
+    matrices = {"classes": confusion.tolist()}
+    if normal is not None:
+        alarm = records["detection"] > 0 if "detection" in saved else None
+        detection = detection_scores(
+            truth.labels,
+            predicted,
+            truth.stretches,
+            at=truth.at,
+            times=truth.times,
+            alarm=alarm,
+            normal=normal,
+        )
+        metrics |= detection.overall._asdict()
+        matrices["detection"] = detection.confusion.tolist()
+        for label, found in detection.by_fault.items():
+            by_class[label] |= found._asdict()
+    return {"metrics": metrics, "classes": by_class, "confusion": matrices}

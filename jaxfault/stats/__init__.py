@@ -1,0 +1,24 @@
+"""Scores for any framework's predictions: NumPy in, NumPy out. Classes are numbered from 0."""
+
+from jaxfault.stats.calibration import Calibration, calibration_scores, fit_temperature
+from jaxfault.stats.classification import ClassScores, class_scores, confusion_matrix
+from jaxfault.stats.detection import Detection, DetectionScores, detection_scores
+from jaxfault.stats.resampling import Interval, bootstrap_runs
+from jaxfault.stats.uncertainty import hard_subset, pass_uncertainty, selective_risk
+
+__all__ = [
+    "Calibration",
+    "ClassScores",
+    "Detection",
+    "DetectionScores",
+    "Interval",
+    "bootstrap_runs",
+    "calibration_scores",
+    "class_scores",
+    "confusion_matrix",
+    "detection_scores",
+    "fit_temperature",
+    "hard_subset",
+    "pass_uncertainty",
+    "selective_risk",
+]

@@ -1,0 +1,60 @@
+"""Confusion matrices and the scores that follow from them."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+from numpy.typing import ArrayLike
+
+from jaxfault.errors import InputError
+from jaxfault.stats.arrays import as_labels, check_lengths
+
+
+class ClassScores(NamedTuple):
+    """A class that is neither true nor predicted anywhere scores NaN and stays out of the means.
+
+    A class that is only one of the two scores 0 and counts, as in scikit-learn.
+    """
+
+    accuracy: float
+    macro_f1: float
+    weighted_f1: float
+    macro_precision: float
+    macro_recall: float
+    f1: Float[np.ndarray, " class"]
+    precision: Float[np.ndarray, " class"]
+    recall: Float[np.ndarray, " class"]
+    support: Int[np.ndarray, " class"]
+
+
+def confusion_matrix(
+    labels: ArrayLike, predicted: ArrayLike, classes: int | None = None
+) -> Int[np.ndarray, "true predicted"]:
+    """Counts of windows. Two boolean arrays give the binary matrix."""
+    labels, predicted = as_labels(labels, "labels", classes), as_labels(predicted, "predictions", classes)
+    check_lengths(labels=labels, predicted=predicted)
+    size = classes or int(max(labels.max(), predicted.max(), 1)) + 1
+    return np.bincount(labels * size + predicted, minlength=size * size).reshape(size, size)
+
+
+def class_scores(confusion: Int[np.ndarray, "true predicted"]) -> ClassScores:
+    """Accuracy, F1, precision and recall, from a confusion matrix."""
+    right, support, called = confusion.diagonal(), confusion.sum(1), confusion.sum(0)
+    if not support.sum():
+        raise InputError("The confusion matrix is empty, so there is nothing to score.")
+    seen = support + called > 0
+    f1, precision, recall = (
+        np.where(seen, right / np.maximum(whole, 0.5), np.nan)
+        for whole in ((support + called) / 2, called, support)
+    )
+    return ClassScores(
+        accuracy=float(right.sum() / support.sum()),
+        macro_f1=float(f1[seen].mean()),
+        weighted_f1=float(np.average(f1[seen], weights=support[seen])),
+        macro_precision=float(precision[seen].mean()),
+        macro_recall=float(recall[seen].mean()),
+        f1=f1,
+        precision=precision,
+        recall=recall,
+        support=support,
+    )

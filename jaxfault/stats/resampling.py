@@ -1,0 +1,36 @@
+"""Intervals from resampling whole runs, because overlapping windows are not independent."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+from numpy.typing import ArrayLike
+
+
+class Interval(NamedTuple):
+    estimate: float
+    low: float
+    high: float
+
+
+def bootstrap_runs(
+    statistic: Callable[[np.ndarray], ArrayLike],
+    totals: Float[np.ndarray, "run ..."],
+    *,
+    resamples: int = 2000,
+    seed: int = 0,
+) -> Interval:
+    """A 95% percentile interval for a `statistic` of counts, given each run's own counts in `totals`.
+
+    One run says nothing about the spread over runs, so its interval is NaN.
+    """
+    runs, estimate = len(totals), float(np.asarray(statistic(totals.sum(0))))
+    if runs < 2:
+        return Interval(estimate, np.nan, np.nan)
+    random, totals = np.random.default_rng(seed), totals.astype(float)
+    draws = (np.bincount(random.integers(runs, size=runs), minlength=runs) for _ in range(resamples))
+    low, high = np.percentile(
+        np.array([statistic(np.tensordot(draw, totals, 1)) for draw in draws]), [2.5, 97.5]
+    )
+    return Interval(estimate, float(low), float(high))

@@ -1,0 +1,1 @@
+"""One seed's step, its placement over seeds and devices, and the loop around it."""

@@ -1,0 +1,65 @@
+"""Choosing and gathering windows inside compiled code."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from jaxfault.data import Windows
+from jaxfault.training.random import scramble
+
+FEISTEL_ROUNDS = 6
+
+
+class DeviceData(NamedTuple):
+    """All that training reads. It sits on each device once, however many seeds train there."""
+
+    series: Float[Array, "row sensor"]
+    labels: Int[Array, " row"]
+    train: Int[Array, " window"]  # last rows, ordered by class
+    class_counts: Int[Array, " class"]
+
+
+def device_data(windows: Windows) -> tuple[np.ndarray, ...]:
+    """The fields of `DeviceData`, still on the host."""
+    labels = windows.labels[windows.train]
+    counts = np.bincount(labels, minlength=len(windows.dataset.classes)).astype(np.int32)
+    return windows.series, windows.labels, windows.train[np.argsort(labels, kind="stable")], counts
+
+
+def gather(series: Float[Array, "row sensor"], ends: Array, length: int) -> Float[Array, "batch time sensor"]:
+    return jax.vmap(lambda end: jax.lax.dynamic_slice_in_dim(series, end - length + 1, length))(ends)
+
+
+def shuffled(key: PRNGKeyArray, places: Int[Array, " batch"], size: int) -> Int[Array, " batch"]:
+    """The entries at `places` of a random permutation of `size` numbers, without building the permutation.
+
+    A Feistel network permutes a range of 4**k numbers; applying it again until a number falls below `size`
+    permutes those. So a step costs the same for ten million windows as for a thousand, and keeps no state.
+    """
+    half = max(1, ((size - 1).bit_length() + 1) // 2)
+    salts = jax.random.bits(key, (FEISTEL_ROUNDS,), jnp.uint32)
+
+    def encrypt(number: Array) -> Array:
+        left, right = number >> half, number & (2**half - 1)
+        for salt in salts:
+            left, right = right, left ^ (scramble(right, 0, salt) >> (32 - half))
+        return (left << half) | right
+
+    return jax.lax.while_loop(
+        lambda number: (number >= size).any(),
+        lambda number: jnp.where(number >= size, encrypt(number), number),
+        encrypt(places.astype(jnp.uint32)),
+    ).astype(jnp.int32)
+
+
+def favouring_rare_classes(
+    key: PRNGKeyArray, counts: Array, batch: int, power: float
+) -> Int[Array, " batch"]:
+    """Places in `DeviceData.train`, each drawn with a weight of its class's count to minus `power`."""
+    class_key, window_key = jax.random.split(key)
+    log_share = jnp.where(counts > 0, (1 - power) * jnp.log(counts), -jnp.inf)
+    label = jax.random.categorical(class_key, log_share, shape=(batch,))
+    return (jnp.cumsum(counts) - counts)[label] + jax.random.randint(window_key, (batch,), 0, counts[label])

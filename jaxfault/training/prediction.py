@@ -1,0 +1,79 @@
+"""Predictions of all seeds for any number of windows, a bounded chunk at a time."""
+
+from collections.abc import Iterator
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Int
+
+from jaxfault.layers.fusion import on_cpu
+from jaxfault.models import Outputs, Recipe
+from jaxfault.training.batches import gather
+from jaxfault.training.forward import Variables, predict
+from jaxfault.training.placement import Placement
+from jaxfault.training.random import Stream, seed_key
+
+BATCHES_PER_CHUNK = 16
+
+
+class Member(NamedTuple):
+    """One seed, as prediction sees it. An inactive one is skipped, and predicts zeros."""
+
+    seed: Int[Array, ""]
+    variables: Variables
+    active: Bool[Array, ""]
+
+
+class Predictor:
+    """Compiles once, whatever the number of windows."""
+
+    def __init__(self, network: nn.Module, recipe: Recipe, passes: int, placement: Placement) -> None:
+        self.network, self.recipe, self.passes, self.placement = network, recipe, passes, placement
+        # A CPU wants a batch that stays in its cache, and an accelerator one that fills it.
+        self.batch = 128 if on_cpu() else 1024
+        self._shape = (BATCHES_PER_CHUNK, self.batch)
+        self._all_seeds = placement.over_seeds(self._one_seed)
+
+    def compile(self, members: Member, series: Array) -> None:
+        """Compile now, by predicting no batch."""
+        jax.block_until_ready(self._all_seeds(members, series, np.zeros(self._shape, np.int32), np.int32(0)))
+
+    def chunks(
+        self, members: Member, series: Array, ends: np.ndarray
+    ) -> Iterator[tuple[np.ndarray, Outputs]]:
+        """Some of `ends`, and their outputs as NumPy arrays of `seed pass window ...`."""
+        size = BATCHES_PER_CHUNK * self.batch
+        for start in range(0, len(ends), size):
+            chunk = ends[start : start + size]
+            padded = np.resize(chunk.astype(np.int32), self._shape)
+            outputs = self._all_seeds(members, series, padded, np.int32(-(-len(chunk) // self.batch)))
+            yield (
+                chunk,
+                jax.tree.map(itemgetter(np.s_[:, :, : len(chunk)]), self.placement.collect(outputs)),
+            )
+
+    def _one_seed(
+        self, member: Member, series: Array, ends: Int[Array, "chunk batch"], batches: Array
+    ) -> Outputs:
+        key = seed_key(member.seed, Stream.MONTE_CARLO)
+
+        @jax.jit  # traced once, for its shapes and for the loop
+        def one_batch(ends: Array) -> Outputs:
+            windows = gather(series, ends, self.recipe.window)
+            return predict(self.network, member.variables, windows, self.recipe.precision, key, self.passes)
+
+        def fill(batch: Array, outputs: Outputs) -> Outputs:
+            def write(whole: Array, part: Array) -> Array:
+                return jax.lax.dynamic_update_slice_in_dim(whole, part, batch * self.batch, axis=1)
+
+            return jax.tree.map(write, outputs, one_batch(ends[batch]))
+
+        def blank(part: Any) -> Array:
+            return jnp.zeros((part.shape[0], ends.size, *part.shape[2:]), part.dtype)
+
+        empty = jax.tree.map(blank, jax.eval_shape(one_batch, ends[0]))
+        return jax.lax.cond(member.active, lambda: jax.lax.fori_loop(0, batches, fill, empty), lambda: empty)

@@ -1,0 +1,54 @@
+"""The progress of one model, with a time to finish that counts training and evaluation but not compiling."""
+
+import time
+
+from tqdm.auto import tqdm
+
+from jaxfault.progress import progress_bar, say
+
+ESTIMATE_AFTER_SECONDS = 3.0
+LONG_SECONDS = 20 * 60
+
+
+def in_words(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 90 * 60 else f"{seconds / 3600:.1f} h"
+
+
+class Progress:
+    """Work is counted in training steps."""
+
+    def __init__(
+        self, name: str, total: float, done: float = 0, *, show: bool = True, advice: str = ""
+    ) -> None:
+        self.name, self.total, self.done, self.show, self.advice = name, total, done, show, advice
+        self.bar: tqdm | None = None
+        self.began, self.estimated = 0.0, not show
+
+    def begin(self) -> None:
+        self.bar = progress_bar(self.name, self.total, done=self.done, show=self.show)
+        self.began = time.monotonic()
+
+    def advance(self, work: float) -> None:
+        if self.bar is None or not self.show:
+            return
+        self.bar.update(min(work, self.bar.total - self.bar.n))
+        elapsed = time.monotonic() - self.began
+        if not self.estimated and elapsed >= ESTIMATE_AFTER_SECONDS:
+            self.estimated = True
+            left = elapsed * (self.bar.total - self.bar.n) / (self.bar.n - self.done)
+            say(f"{self.name}: about {in_words(left)} to go." + f" {self.advice}" * (left > LONG_SECONDS))
+
+    def skip(self, work: float) -> None:
+        """Forget work that early stopping has saved."""
+        if self.bar is not None:
+            self.bar.total -= work
+
+    def note(self, text: str) -> None:
+        if self.bar is not None:
+            self.bar.set_postfix_str(text, refresh=False)
+
+    def close(self) -> None:
+        if self.bar is not None:
+            self.bar.close()

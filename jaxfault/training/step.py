@@ -1,0 +1,150 @@
+"""Everything that happens to one seed. Nothing here knows that there are others."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from jaxfault.models import Outputs, Recipe
+from jaxfault.training.batches import DeviceData, favouring_rare_classes, gather, shuffled
+from jaxfault.training.forward import Batch, Variables, forward
+from jaxfault.training.losses import training_loss
+from jaxfault.training.optimizers import Plan, make_optimizer
+from jaxfault.training.random import Stream, seed_key
+
+HISTORY = ("train_loss", "validation_loss", "validation_macro_f1")
+
+
+class Learner(NamedTuple):
+    """What changes at every step."""
+
+    step: Int[Array, ""]
+    variables: Variables
+    opt_state: optax.OptState
+    loss_sum: Float[Array, ""]  # since the last check
+
+
+class SeedState(NamedTuple):
+    """All that resuming needs."""
+
+    seed: Int[Array, ""]
+    learner: Learner
+    active: Bool[Array, ""]
+    diverged: Bool[Array, ""]
+    best: Variables
+    best_score: Float[Array, ""]
+    best_check: Int[Array, ""]
+    history: Float[Array, "check column"]  # the columns of `HISTORY`, and zeros for checks not reached
+
+
+@dataclass(frozen=True)
+class Trainer:
+    """Pure functions of one seed's state."""
+
+    network: nn.Module
+    recipe: Recipe
+    plan: Plan
+    normal: int | None
+
+    @cached_property
+    def optimizer(self) -> optax.GradientTransformation:
+        return make_optimizer(self.recipe, self.plan.steps)
+
+    def start(self, seed: Array, example: Batch, fitted: Variables) -> SeedState:
+        variables = dict(self.network.init(seed_key(seed, Stream.INIT), example, False))
+        if fitted:
+            variables["fitted"] = fitted
+        zero = jnp.zeros((), jnp.int32)
+        return SeedState(
+            seed=seed,
+            learner=Learner(
+                zero, variables, self.optimizer.init(variables["params"]), jnp.zeros((), jnp.float32)
+            ),
+            active=jnp.array(True),
+            diverged=jnp.array(False),
+            best=variables,
+            best_score=jnp.array(-jnp.inf, jnp.float32),
+            best_check=zero,
+            history=jnp.zeros((len(self.plan.checks), len(HISTORY)), jnp.float32),
+        )
+
+    def advance(self, state: SeedState, data: DeviceData, steps: Array) -> SeedState:
+        """Take `steps` steps, unless the seed has stopped. Any number of them runs the same compiled loop."""
+
+        def run(learner: Learner) -> Learner:
+            return jax.lax.fori_loop(
+                0, steps, lambda _, learner: self.step(learner, state.seed, data), learner
+            )
+
+        return state._replace(learner=jax.lax.cond(state.active, run, lambda learner: learner, state.learner))
+
+    def step(self, learner: Learner, seed: Array, data: DeviceData) -> Learner:
+        draw_key, noise_key, network_key = jax.random.split(seed_key(seed, Stream.STEP, learner.step), 3)
+        ends = data.train[self._places(learner.step, seed, draw_key, data)]
+        windows = gather(data.series, ends, self.recipe.window)
+        if self.recipe.input_noise:
+            level = self.recipe.input_noise * (learner.step < self.recipe.noise_until * self.plan.steps)
+            windows += level * jax.random.normal(noise_key, windows.shape)
+        return self.learn(learner, windows, data.labels[ends], data.class_counts, network_key)
+
+    def learn(
+        self, learner: Learner, windows: Batch, labels: Array, class_counts: Array, key: PRNGKeyArray
+    ) -> Learner:
+        """One update on one batch."""
+        sensor_key, dropout_key = jax.random.split(key)
+
+        def loss_of(params: Any) -> tuple[Array, Variables]:
+            def one_pass(key: PRNGKeyArray) -> tuple[Outputs, Variables]:
+                variables, rngs = (
+                    learner.variables | {"params": params},
+                    {"dropout": key, "sensors": sensor_key},
+                )
+                return forward(self.network, variables, windows, self.recipe.precision, rngs, True)
+
+            if self.recipe.variance_penalty:
+                outputs, moved = jax.vmap(one_pass)(jax.random.split(dropout_key))
+            else:
+                outputs, moved = jax.tree.map(lambda x: x[None], one_pass(dropout_key))
+            loss = training_loss(outputs, labels, class_counts, self.normal, self.recipe)
+            return loss, jax.tree.map(lambda x: x[0], moved)
+
+        params = learner.variables["params"]
+        (loss, moved), gradients = jax.value_and_grad(loss_of, has_aux=True)(params)
+        updates, opt_state = self.optimizer.update(gradients, learner.opt_state, params)
+        variables = learner.variables | moved | {"params": optax.apply_updates(params, updates)}
+        return Learner(learner.step + 1, variables, opt_state, learner.loss_sum + loss)
+
+    def judge(self, judged: tuple[SeedState, Array, Array], check: Array) -> SeedState:
+        """Take in a validation loss and macro-F1: keep the best weights, and stop if it is time to."""
+        state, loss, macro_f1 = judged
+        learner, patience = state.learner, self.recipe.patience
+        steps = jnp.diff(jnp.array((0, *self.plan.checks)))[check]
+        diverged = ~jnp.isfinite(learner.loss_sum + loss)
+        score = macro_f1 if self.recipe.monitor == "macro_f1" else -loss
+        better = ~diverged & (score > state.best_score)
+        best_check = jnp.where(better, check, state.best_check)
+        row = jnp.stack([learner.loss_sum / steps, loss, macro_f1]).astype(jnp.float32)
+        after = state._replace(
+            learner=learner._replace(loss_sum=jnp.zeros_like(learner.loss_sum)),
+            active=~diverged & (check - best_check < (patience or jnp.inf)),
+            diverged=diverged,
+            best=optax.tree.where(better, learner.variables, state.best),
+            best_score=jnp.where(better, score, state.best_score),
+            best_check=best_check,
+            history=state.history.at[check].set(row),
+        )
+        return optax.tree.where(state.active, after, state)
+
+    def _places(self, step: Array, seed: Array, key: PRNGKeyArray, data: DeviceData) -> Array:
+        batch, size = self.plan.batch_size, len(data.train)
+        if self.recipe.sampler_power:
+            return favouring_rare_classes(key, data.class_counts, batch, self.recipe.sampler_power)
+        epoch, within = jnp.divmod(step, self.plan.steps_per_epoch)
+        return shuffled(
+            seed_key(seed, Stream.SHUFFLE, epoch), (within * batch + jnp.arange(batch)) % size, size
+        )
