@@ -104,9 +104,9 @@ class Clock:
             if 9e8 < low / per_second <= high / per_second < 4e9:
                 self.unit, self.dated, self.zoned = "s", True, True
                 return times / per_second
-        if 3e4 < low <= high < 7e4 and re.search("date|stamp|start|end", bare(heading)) and (times % 1).any():
-            self.unit, self.dated = "s", True  # a spreadsheet's days since 1899
-            wall = np.round((times - 25569) * DAY, 2)
+        if 3e4 < low <= high < 7e4 and not unit_seconds(unit) and _are_days(times, heading):
+            self.unit, self.dated, self.note = "s", True, "Read the times as a spreadsheet's days since 1899"
+            wall = np.round((times - 25569) * DAY, 1)
             return self._from_wall_clock(wall, np.zeros(len(wall), int), place)
         return times
 
@@ -157,7 +157,7 @@ class Clock:
         return possible[order][which], bool(zoned.any()), True
 
     def _choose_order(self, readings: dict[DateOrder, Seconds], example: str, place: str) -> DateOrder:
-        if len(readings) == 2 and np.array_equal(*readings.values(), equal_nan=True):
+        if len(readings) == 2 and np.array_equal(readings["dmy"], readings["mdy"], equal_nan=True):
             return "dmy"
         if len(readings) == 2 and "." not in example:  # nobody writes the month first with dots
             # Read the wrong way round, a history jumps by a month at every midnight.
@@ -225,6 +225,15 @@ def _not_a_time(place: str, text: str) -> InputError:
         f"{place}: {text!r} cannot be read as a time like those of the other rows. "
         "Mend it (2024-01-31 23:59:00 always works), or check --time-column and --date-order."
     )
+
+
+def _are_days(times: Seconds, heading: str) -> bool:
+    """Whether numbers are spreadsheet dates: by their name, or by steps that are round only in seconds."""
+    if re.search("date|stamp", bare(heading)):
+        return bool((times % 1).any())
+    steps = np.abs(np.diff(times[~np.isnan(times)][:100]))
+    seconds, thousandths = (np.abs(steps * n - np.rint(steps * n)) < 0.05 for n in (DAY, 1000))
+    return bool(seconds.all() and not thousandths.all())
 
 
 def _seconds(stamps: np.ndarray) -> Seconds:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -12,9 +13,10 @@ from jaxtyping import Float, Int
 
 from jaxfault.data.header import DATE
 from jaxfault.data.names import ROLE_NAMES, UNIT, bare, check_size, counted, folded, listed, some
-from jaxfault.data.numbers import NumberColumn, decimal_marks, is_text
+from jaxfault.data.numbers import NumberColumn, decimal_marks, is_numeric, is_text
 from jaxfault.data.options import ReadOptions
-from jaxfault.data.sheets import Batch, Sheet
+from jaxfault.data.runs import blocks
+from jaxfault.data.sheet import Batch, Sheet
 from jaxfault.errors import InputError
 
 MAX_SENSORS = 10_000
@@ -145,57 +147,63 @@ def read_columns(
     sheet: Sheet, options: ReadOptions, dtype: type = np.float64, *, with_roles: bool = True
 ) -> Columns:
     """Convert the readings batch by batch, so that a file's text is never in memory at once."""
-    batch = next(sheet.batches, None)
-    if batch is None:
+    first = next(sheet.batches, None)
+    if first is None:
         raise InputError(f"{sheet.name} has no rows. A table needs a row for each sample.")
-    roles = find_roles(sheet, batch, options) if with_roles else {}
-    positions = _sensor_columns(sheet, batch, roles, options)
-    marks = [options.decimal] * len(sheet.columns) if options.decimal else decimal_marks(batch.columns)
+    roles = find_roles(sheet, first, options) if with_roles else {}
+    positions = _sensor_columns(sheet, first, roles, options)
+    marks = [options.decimal or mark for mark in decimal_marks(first.columns)]
     readers = [NumberColumn(sheet.columns[i] or f"column {i + 1}", marks[i]) for i in positions]
+    sheet.numeric.update(i for i in positions if marks[i] != "," and is_numeric(first.columns[i]))
     keys: dict[str, list[pa.Array]] = {role: [] for role in roles if role != "value"}
-    blocks, lines, rows, empty = [], [], 0, 0
-    while batch is not None:
-        block = np.empty((len(readers), len(batch.lines)), dtype)
+    values: np.ndarray = np.empty((0, len(readers)), dtype)
+    lines, rows, empty = [], 0, 0
+    for batch in chain([first], sheet.batches):
+        block: np.ndarray = np.empty((len(readers), len(batch.lines)), dtype)
         for out, reader, i in zip(block, readers, positions, strict=True):
             out[:] = reader.convert(batch.columns[i], partial(_place, sheet, batch.lines))
         keep = ~_not_data(sheet, batch, np.isnan(block).all(axis=0))
-        blocks.append(block if keep.all() else block[:, keep])
+        stop = rows + int(keep.sum())
+        check_size(sheet.name, stop * len(readers), MAX_READINGS, "readings or more", "Export a part of it.")
+        if stop > len(values):  # in place, so that the readings are held once and not twice
+            values.resize((max(stop, len(values) * 9 // 8), len(readers)), refcheck=False)
+        values[rows:stop] = (block if keep.all() else block[:, keep]).T
         lines.append(batch.lines[keep])
         for role, chunks in keys.items():
             chunks.append(batch.columns[roles[role]].filter(keep))
-        rows, empty = rows + len(lines[-1]), empty + int((~keep).sum())
-        check_size(sheet.name, rows * len(readers), MAX_READINGS, "readings or more", "Export a part of it.")
-        batch = next(sheet.batches, None)
+        rows, empty = stop, empty + int((~keep).sum())
+    values.resize((rows, len(readers)), refcheck=False)
 
     if empty:
-        sheet.notes.append(f"Passed over {counted(empty, 'blank or repeated header row')}")
+        sheet.notes.append(f"Passed over {counted(empty, 'blank, comment or header row')}")
     if any(reader.mark == "," for reader in readers) and not options.decimal:
         sheet.notes.append("Read commas as decimal marks")
-    values = np.empty((rows, len(readers)), dtype)
-    while blocks:  # from the end, freeing each block, so that the readings are held about once
-        block = blocks.pop()
-        values[rows - block.shape[1] : rows] = block.T
-        rows -= block.shape[1]
-    for reader, column in zip(readers, values.T, strict=True):
-        if 2 * reader.texts.total() > len(column) and (text := reader.text_with_unit()):
+    for reader in readers:
+        if 2 * reader.texts.total() > rows and (text := reader.text_with_unit()):
             raise InputError(
                 f"{sheet.name}: column {reader.name!r} holds text such as {text!r}. "
                 "Move the unit to the header, or --ignore the column."
             )
-    nameless = [
-        j for j, i in enumerate(positions) if not sheet.columns[i] and np.isnan(values[:, j]).all()
-    ]  # a separator at the end of each line makes such a column
-    readers = [reader for j, reader in enumerate(readers) if j not in nameless]
+    # A separator at the end of each line makes a column without name or readings.
+    real = [j for j, i in enumerate(positions) if sheet.columns[i] or not np.isnan(values[:, j]).all()]
     return Columns(
         sheet,
         roles,
         {role: pa.chunked_array(chunks) for role, chunks in keys.items()},
-        [reader.name for reader in readers],
-        np.delete(values, nameless, axis=1) if nameless else values,
-        [reader.texts for reader in readers],
+        [readers[j].name for j in real],
+        only_columns(values, real),
+        [readers[j].texts for j in real],
         np.concatenate(lines),
         marks,
     )
+
+
+def only_columns(values: Float[np.ndarray, "row sensor"], kept: list[int]) -> Float[np.ndarray, "row kept"]:
+    """Drop columns by closing up the rest in place: a copy would double the memory of a large table."""
+    if len(kept) < values.shape[1]:
+        for block in blocks(values):
+            block[:, : len(kept)] = block[:, kept]
+    return values[:, : len(kept)]
 
 
 def _not_data(sheet: Sheet, batch: Batch, no_readings: np.ndarray) -> np.ndarray:

@@ -9,12 +9,13 @@ import pyarrow as pa
 from jaxtyping import Float, Int
 
 from jaxfault.data.clock import DAY, Clock, Place
+from jaxfault.data.formats import open_sheet
 from jaxfault.data.labels import Coded, Labels, classify, coded
 from jaxfault.data.names import ROLE_NAMES, bare, counted, some
 from jaxfault.data.numbers import readings_of
 from jaxfault.data.options import ReadOptions
 from jaxfault.data.runs import Finding
-from jaxfault.data.sheets import Sheet, open_sheet
+from jaxfault.data.sheet import Sheet
 from jaxfault.data.table import Table, alike
 from jaxfault.errors import InputError
 
@@ -112,7 +113,9 @@ def _spans(
 ) -> tuple[Float[np.ndarray, " event"], Float[np.ndarray, " event"]]:
     clock = replace(data, dated=False, zoned=False, strict=True)
     both = alike([cells["start"], cells["end"]])
-    start, end = np.split(clock.read(both, "start", place, np.arange(len(both)), options.decimal), 2)
+    start, end = np.split(
+        clock.read(both, "date" if data.dated else "time", place, np.arange(len(both)), options.decimal), 2
+    )
     if clock.dated != data.dated:
         kinds = ("dates", "plain numbers") if clock.dated else ("plain numbers", "dates")
         raise InputError(

@@ -1,5 +1,6 @@
 """The fill rule: a missing reading takes the last one for a short span, and after that the run ends."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -7,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from jaxfault.data.columns import MAX_READINGS
+from jaxfault.data.columns import MAX_READINGS, only_columns
 from jaxfault.data.events import label_by_events
 from jaxfault.data.grid import APART, Grid, median, put_on_grid
 from jaxfault.data.labels import UNLABELLED
@@ -37,7 +38,7 @@ def to_dataset(table: Table, options: ReadOptions) -> Dataset:
     read = len(grid.slots)
     grid = _with_skipped_rows(table, grid, min(limits, default=0))
     sensors, usable = _fill(table, grid, gappy | (len(grid.slots) > read), limits, options)
-    values = grid.values if len(sensors) == len(table.sensors) else grid.values.take(sensors, axis=1)
+    values = only_columns(grid.values, sensors)
 
     labels = table.labels._replace(rows=grid.labels)
     if options.events is not None:
@@ -122,7 +123,7 @@ def _fill(
         sensors.append(i)
 
     def worst(counts: dict[str, int]) -> str:
-        return some(sorted(filter(counts.get, counts), key=lambda name: -counts[name]), 5)
+        return some((name for name, count in Counter(counts).most_common() if count), 5)
 
     if not sensors:
         raise InputError(f"{table.name} has no column of readings. Left out: {some(sparse) or 'none'}.")

@@ -99,7 +99,7 @@ def _in_order(table: Table) -> Table:
         table.findings.append(Finding("dropped", message))
     timed &= (table.recording >= 0) & (table.tags is None or table.tags >= 0)
     if not timed.any():
-        raise InputError(f"{table.name} has no row left to use. Check --ignore.")
+        raise InputError(f"{table.name} has no row with a tag to use. Check --tag-column and --ignore.")
     if table.tags is None and timed.all():
         runs, steps = np.diff(table.recording), np.diff(table.times)
         if ((runs > 0) | ((runs == 0) & (steps >= 0))).all():
@@ -182,11 +182,11 @@ def _resampled(table: Table, period: float) -> Grid:
         surplus += int((~last).sum())
 
     labels = np.full(len(slots), UNLABELLED, np.int32)
-    rows = np.flatnonzero(table.labels.rows != UNLABELLED)
+    latest = np.flatnonzero(table.labels.rows != UNLABELLED)
     if len(table.labels.classes) > 1:
-        rows = rows[np.lexsort((table.times[rows], where[rows]))]
-        rows = rows[_last_in_slot(where[rows])]
-    labels[where[rows]] = table.labels.rows[rows]
+        latest = latest[np.lexsort((table.times[latest], where[latest]))]
+        latest = latest[_last_in_slot(where[latest])]
+    labels[where[latest]] = table.labels.rows[latest]
 
     message = f"Put the readings on a grid of {table.clock.show(period)}, each step taking the last before it"
     ending = f", which passed over {counted(surplus, 'earlier reading')}." if surplus else "."

@@ -7,8 +7,11 @@ from typing import NamedTuple
 
 from jaxfault.data.names import ROLE_NAMES, bare, tidy
 from jaxfault.data.numbers import readings_of
+from jaxfault.errors import InputError
 
-DATE = re.compile(r"\d{1,4}([-/. ])(\d{1,2}|[A-Za-z]{3,9})\1\d{1,4}\b|[A-Za-z]{3,9} \d\d?,? \d{4}|\d+:\d\d\b")
+DATE = re.compile(
+    r"\d{1,4}([-/. ])(\d{1,2}|[A-Za-z]{3,9})\1\d{1,4}(?!\d)|[A-Za-z]{3,9} \d\d?,? \d{4}|\d+:\d\d\b"
+)
 KNOWN_NAMES = {name for names in ROLE_NAMES.values() for name in names}
 TOP = 200  # rows in which the header is looked for
 
@@ -41,8 +44,9 @@ def find_separator(lines: Sequence[str]) -> str:
     return best if values(best)[1] else " " if aligned else ","
 
 
-def find_header(rows: Sequence[Sequence[str]]) -> Header:
+def find_header(name: str, rows: Sequence[Sequence[str]]) -> Header:
     """The header is the fullest row of names above the data; titles stand above it and units below."""
+    rows = rows[:TOP]
     filled = [[cell for cell in row if cell.strip()] for row in rows]
     width = max(map(len, filled[len(filled) // 2 :]), default=0)
     scores: dict[int, int] = {}
@@ -59,6 +63,11 @@ def find_header(rows: Sequence[Sequence[str]]) -> Header:
 
     at = max(scores, key=scores.__getitem__) if any(scores.values()) else -1
     first = next((i for i in range(at + 1, len(rows)) if any(map(is_value, filled[i]))), len(rows))
+    if first == len(rows):
+        raise InputError(
+            f"{name} has no row with numbers{f' among its first {TOP}' * (first == TOP)}. "
+            "A table needs a row of column names, then a row for each sample."
+        )
     names = [tidy(cell) for cell in rows[at]] if at >= 0 else []
     units = [tidy(cell) for cell in rows[at + 1]] if 0 <= at < first - 1 else []
     return Header(names, units, first, sum(map(bool, filled[:first])) - bool(names))

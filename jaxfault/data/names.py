@@ -15,10 +15,12 @@ ROLE_NAMES = {
     "value": ("value", "reading"),
 }
 UNIT = re.compile(r"\s*[(\[](.*)[)\]]$")
+INVISIBLE = dict.fromkeys(map(ord, "\0\u200b\ufeff"))
 
 
 def tidy(text: str) -> str:
-    return " ".join(text.split())
+    """Without stray spaces, or the invisible padding that exports leave."""
+    return " ".join(text.translate(INVISIBLE).split())
 
 
 def folded(text: str) -> str:

@@ -22,16 +22,24 @@ FORMS = {
 STATES = {"true": 1, "on": 1, "open": 1, "running": 1, "yes": 1}
 STATES |= {"false": 0, "off": 0, "closed": 0, "stopped": 0, "no": 0}
 HUGE = 1e30  # loggers write the largest float32 for "no reading"
-SAMPLE = 200  # cells of a column that are asked for its decimal mark
+SAMPLE = 40  # cells of a column that are asked for its decimal mark
 
 
 def is_text(cells: pa.Array) -> bool:
     return bool(pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type))
 
 
+def is_numeric(cells: pa.Array) -> bool:
+    """Whether a column starts with plain numbers."""
+    with suppress(pa.ArrowException):
+        return bool(np.isfinite(_floats(cells[:SAMPLE])).any())
+    return False
+
+
 def readings_of(text: str) -> dict[str, float]:
     """The number that a cell holds under each decimal mark that can read it."""
-    text = unicodedata.normalize("NFKC", text).strip(' \t"').lower().replace("−", "-")
+    text = unicodedata.normalize("NFKC", text).strip(' \t"').lower()
+    text = re.sub("−|âˆ’", "-", text)  # the typographic minus, also as it looks after a trip through cp1252
     text = re.sub(r"^\((.+)\)$|^(.+)-$", r"-\1\2", text)
     return {
         mark: float(re.sub(rf"[^-+\de{mark}]", "", text).replace(",", "."))
@@ -42,8 +50,9 @@ def readings_of(text: str) -> dict[str, float]:
 
 def proven_marks(texts: Iterable[str | None]) -> Counter[str]:
     """How many cells can be read with one decimal mark only. `1,125` proves nothing; `1,12` does."""
-    readings = (readings_of(text) for text in texts if text)
-    return Counter(next(iter(reading)) for reading in readings if len(reading) == 1)
+    cells = (text.strip(' "').lower() for text in texts if text)
+    fitting = ([mark for mark, form in FORMS.items() if form.fullmatch(cell)] for cell in cells)
+    return Counter(marks[0] for marks in fitting if len(marks) == 1)
 
 
 def decimal_marks(columns: list[pa.Array]) -> list[str | None]:

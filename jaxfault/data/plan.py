@@ -9,8 +9,7 @@ from jaxtyping import Bool, Int
 
 from jaxfault.data.audit import audit, check_runs
 from jaxfault.data.names import some
-from jaxfault.data.runs import Dataset, Finding, stretches
-from jaxfault.data.sharing import blocks
+from jaxfault.data.runs import Dataset, Finding, blocks, stretches
 from jaxfault.data.split import TRAIN, assign_rows, assign_shuffled, assign_time_blocks, history_lengths
 from jaxfault.data.suspects import find_suspects
 from jaxfault.errors import unknown_name

@@ -9,10 +9,10 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from jaxfault.data.columns import read_columns
+from jaxfault.data.formats import SUFFIXES, open_sheet
 from jaxfault.data.names import counted, natural_order, some
 from jaxfault.data.options import ReadOptions
 from jaxfault.data.runs import Finding
-from jaxfault.data.sheets import SUFFIXES, open_sheet
 from jaxfault.data.table import Table, make_table
 from jaxfault.errors import InputError
 

@@ -1,5 +1,6 @@
 """Sensor runs: what every reader returns."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal, NamedTuple
@@ -64,6 +65,12 @@ class Dataset:
         for i, run in enumerate(self.runs):
             pieces.setdefault(run.recording or i, []).append(i)
         return list(pieces.values())
+
+
+def blocks(values: np.ndarray, cells: int = 1 << 17) -> Iterator[np.ndarray]:
+    """Rows in pieces small enough that work on them needs no memory to speak of."""
+    size = max(cells // max(values.shape[1], 1), 1)
+    return (values[start : start + size] for start in range(0, len(values), size))
 
 
 def stretches(values: Shaped[np.ndarray, " row"]) -> list[tuple[int, int]]:

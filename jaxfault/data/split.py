@@ -32,7 +32,7 @@ class Unit:
 
     spans: list[Span]
     classes: set[int]  # those that it holds windows of
-    side: int | None = None
+    side: int | None = None  # what is never dealt out trains
 
 
 def history_lengths(dataset: Dataset) -> list[int]:
@@ -69,7 +69,7 @@ def assign_rows(dataset: Dataset, groups: Sequence[Hashable]) -> list[Int[np.nda
     sides = [np.empty(len(run.labels), np.int8) for run in dataset.runs]
     for unit in fixed + pool:
         for run_index, start, stop in unit.spans:
-            sides[run_index][start:stop] = unit.side
+            sides[run_index][start:stop] = TRAIN if unit.side is None else unit.side
     if VALIDATION in open_sides:
         splitter.borrow_validation(pool, sides)
     return sides
@@ -119,9 +119,6 @@ def _deal(units: list[Unit], open_sides: list[int]) -> None:
             lacking = max(1, round(HELD_OUT * remaining)) - sides.count(side)
             for unit in [unit for unit in reversed(holders) if unit.side is None][: max(lacking, 0)]:
                 unit.side = side
-    for unit in units:
-        if unit.side is None:
-            unit.side = TRAIN
 
 
 class _Splitter:
@@ -194,7 +191,7 @@ class _Splitter:
             candidates = [
                 Span(span.run, span.start + start, span.start + stop)
                 for unit in holders
-                if unit.side == TRAIN
+                if unit.side != TEST
                 for span in unit.spans
                 for start, stop in stretches(self.labels(span))
                 if self.labels(span)[start] == label and span.start + start >= self.history[span.run]

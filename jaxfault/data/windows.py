@@ -6,8 +6,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from jaxfault.data.plan import Plan, plan_for
-from jaxfault.data.runs import Dataset, Finding
-from jaxfault.data.sharing import blocks
+from jaxfault.data.runs import Dataset, Finding, blocks
 from jaxfault.data.split import TRAIN
 from jaxfault.data.survey import survey
 from jaxfault.errors import InputError

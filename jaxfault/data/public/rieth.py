@@ -20,12 +20,12 @@ from jaxfault.cache import cache_folder
 from jaxfault.data.clock import Clock
 from jaxfault.data.columns import read_columns
 from jaxfault.data.fill import to_dataset
+from jaxfault.data.formats import open_sheet
 from jaxfault.data.labels import Labels
 from jaxfault.data.names import bare, check_listed, some
 from jaxfault.data.options import ReadOptions, refuse_table_options
 from jaxfault.data.public.tennessee import COLUMNS, PERIOD
 from jaxfault.data.runs import Dataset, Finding, Split, stretches
-from jaxfault.data.sheets import open_sheet
 from jaxfault.data.table import Recording, Table
 from jaxfault.errors import InputError
 from jaxfault.progress import say

@@ -1,0 +1,43 @@
+"""What every kind of file is first read as: named columns, whose cells come in batches."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from jaxtyping import Int
+
+from jaxfault.data.header import Header
+from jaxfault.data.names import counted
+
+
+class Batch(NamedTuple):
+    lines: Int[np.ndarray, " row"]  # where each row stands in its file
+    columns: list[pa.Array]
+
+
+@dataclass
+class Sheet:
+    """A table whose cells are not yet understood."""
+
+    name: str
+    columns: list[str]  # "" where a column has no name
+    batches: Iterator[Batch]
+    line_word: str = "row"
+    units: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # what was assumed or passed over
+    numeric: set[int] = field(default_factory=set)  # columns whose later batches may come as numbers
+
+    @classmethod
+    def under(
+        cls, header: Header, name: str, width: int, batches: Iterator[Batch], line_word: str
+    ) -> "Sheet":
+        notes = [f"Passed over {counted(header.skipped, 'title or units row')}"] if header.skipped else []
+        if not header.names:
+            notes.append("Found no header, and numbered the columns")
+        names = header.names or [f"column {i + 1}" for i in range(width)]
+        padding = [""] * width
+        return cls(
+            name, (names + padding)[:width], batches, line_word, (header.units + padding)[:width], notes
+        )

@@ -1,0 +1,163 @@
+"""Delimited text, read in batches of cells."""
+
+import csv
+import io
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+from typing import TextIO
+
+import numpy as np
+import pyarrow as pa
+from charset_normalizer import from_bytes
+from pyarrow import csv as arrow_csv
+
+from jaxfault.data.header import TOP, find_header, find_separator, is_value
+from jaxfault.data.names import counted, tidy
+from jaxfault.data.sheet import Batch, Sheet
+from jaxfault.errors import InputError
+
+BATCH_SIZE = 1 << 21  # characters
+WORKERS = 3
+CELL_LINES = 100  # a quoted cell may span this many lines
+
+
+def open_text(path: Path, encoding: str | None) -> Sheet:
+    encoding = encoding or _encoding(path)
+    try:
+        with path.open(encoding=encoding) as file:
+            lines = [line.lstrip("\ufeff") for line in islice(file, TOP)]
+        separator = find_separator(lines)
+        numbered = list(_rows("".join(lines), separator))
+    except (UnicodeError, csv.Error) as error:
+        raise InputError(f"{path} is not a table of {encoding} text: {error}. Check --encoding.") from None
+    rows = [row for _, row in numbered]
+    header = find_header(str(path), rows)
+    skip, data = numbered[header.first_row][0], [row for row in rows[header.first_row :] if any(row)]
+    widths = [len(row) for row in data]
+    width, names = max(widths, key=widths.count), header.names
+    if names and any(any(row[len(names) :]) for row in data if len(row) == width):
+        if width != len(names) + 1 or data[0][0] != "1":
+            raise InputError(
+                f"{path}, line {skip + 1}: the rows have {width} fields but the header has {len(names)}. "
+                "Name every column, and with decimal commas separate the fields by semicolons."
+            )
+        header = header._replace(names=["", *names])  # R writes no field above its row numbers
+    reader = _Reader(path, encoding, separator, width)
+    sheet = Sheet.under(header, str(path), width, reader.batches(skip), "line")
+    sheet.numeric = reader.numeric
+    return sheet
+
+
+def _encoding(path: Path) -> str:
+    with path.open("rb") as file:
+        blocks = iter(lambda: file.read(1 << 16), b"")
+        # ASCII says nothing about the encoding, and a gigabyte of it would take three to examine.
+        sample = b"".join(block for i, block in enumerate(blocks) if i == 0 or not block.isascii())
+    match = from_bytes(sample, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    if match is None:
+        raise InputError(
+            f"{path} is not UTF-8, UTF-16 or cp1252 text. Name its encoding with --encoding, "
+            "or save it as CSV, Excel or Parquet."
+        )
+    return match.encoding
+
+
+def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+    """Each row with the number of lines above it."""
+    lines = map(tidy, text.split("\n")) if separator == " " else io.StringIO(text)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    above = 0
+    for row in reader:
+        yield above, row
+        above = reader.line_num
+
+
+@dataclass
+class _Reader:
+    """Arrow splits regular lines quickly, and Python's `csv` the batches that hold anything else.
+
+    Arrow's own streaming is no use here: its threads abort the process if they outlive a Python callback.
+    """
+
+    path: Path
+    encoding: str
+    separator: str
+    width: int
+    numeric: set[int] = field(default_factory=set)
+
+    def batches(self, skip: int) -> Iterator[Batch]:
+        line = skip + 1
+        try:
+            with self.path.open(encoding=self.encoding) as file, ThreadPoolExecutor(WORKERS) as pool:
+                for _ in range(skip):
+                    file.readline()
+                jobs = (
+                    (text, pool.submit(self.regular, text, set(self.numeric))) for text in self.texts(file)
+                )
+                ahead = deque(islice(jobs, WORKERS))
+                while ahead:
+                    text, job = ahead.popleft()
+                    ahead.extend(islice(jobs, 1))
+                    if columns := job.result():
+                        yield Batch(np.arange(line, line := line + len(columns[0])), columns)
+                    else:
+                        yield self.irregular(text, line)
+                        line += text.count("\n")
+        except (UnicodeError, csv.Error) as error:
+            raise InputError(
+                f"{self.path} cannot be read after line {line}: {error}. "
+                "Look for a quote that is never closed, or check --encoding."
+            ) from None
+
+    def texts(self, file: TextIO) -> Iterator[str]:
+        """Pieces of the file that end with a line, and not inside a quoted cell."""
+        while text := file.read(max(BATCH_SIZE, self.width << 12)) + file.readline():
+            for _ in range(CELL_LINES if '"' in text and text.count('"') % 2 else 0):
+                text += (more := file.readline())
+                if more.count('"') % 2:
+                    break
+            yield text.removeprefix("\ufeff")
+
+    def regular(self, text: str, numeric: set[int]) -> list[pa.Array] | None:
+        """The columns, if every line is one row of the right width."""
+        if self.separator == " ":
+            return None
+        data = pa.array([text], pa.large_string()).buffers()[2]
+        names = [str(i) for i in range(self.width)]
+        types = {name: pa.float64() if i in numeric else pa.string() for i, name in enumerate(names)}
+        try:
+            table = arrow_csv.read_csv(
+                pa.BufferReader(data),
+                arrow_csv.ReadOptions(use_threads=False, block_size=data.size + 1, column_names=names),
+                arrow_csv.ParseOptions(delimiter=self.separator, ignore_empty_lines=False),
+                arrow_csv.ConvertOptions(
+                    check_utf8=False, column_types=types, null_values=[""], strings_can_be_null=True
+                ),
+            )
+        except pa.ArrowInvalid:
+            return self.regular(text, set()) if numeric else None
+        if '"' in text and len(table) != text.count("\n") + (text[-1] != "\n"):
+            return None
+        return [cells.chunk(0) for cells in table.combine_chunks().columns]
+
+    def irregular(self, text: str, line: int) -> Batch:
+        lines, rows = [], []
+        for above, row in _rows(text, self.separator):
+            place = f"{self.path}, line {line + above}"
+            if any("\n" in cell and cell.count(self.separator) >= self.width - 1 for cell in row):
+                raise InputError(f"{place}: a quote is never closed. Remove or close it.")
+            if len(row) < self.width or any(map(str.strip, row[self.width :])):
+                if any(map(is_value, row)) and not row[0].startswith("#"):
+                    raise InputError(
+                        f"{place}: {counted(len(row), 'field')} where the other rows have {self.width}, in "
+                        f"{self.separator.join(row)[:60]!r}. Mend the line, or copy a cut-off file again."
+                    )
+                row = [""] * self.width  # a comment or a footer
+            lines.append(line + above)
+            rows.append(row)
+        columns = [pa.array([row[i] or None for row in rows], pa.string()) for i in range(self.width)]
+        return Batch(np.array(lines), columns)
