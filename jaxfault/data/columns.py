@@ -156,7 +156,10 @@ def read_columns(
     readers = [NumberColumn(sheet.columns[i] or f"column {i + 1}", marks[i]) for i in positions]
     sheet.numeric.update(i for i in positions if marks[i] != "," and is_numeric(first.columns[i]))
     keys: dict[str, list[pa.Array]] = {role: [] for role in roles if role != "value"}
-    values: np.ndarray = np.empty((0, len(readers)), dtype)
+    _check_readings(sheet, sheet.rough_rows * len(readers) * 2 // 3)
+    values: np.ndarray = np.empty(
+        (sheet.rough_rows * 9 // 8, len(readers)), dtype
+    )  # unused pages cost nothing
     lines, rows, empty = [], 0, 0
     for batch in chain([first], sheet.batches):
         block: np.ndarray = np.empty((len(readers), len(batch.lines)), dtype)
@@ -164,7 +167,7 @@ def read_columns(
             out[:] = reader.convert(batch.columns[i], partial(_place, sheet, batch.lines))
         keep = ~_not_data(sheet, batch, np.isnan(block).all(axis=0))
         stop = rows + int(keep.sum())
-        check_size(sheet.name, stop * len(readers), MAX_READINGS, "readings or more", "Export a part of it.")
+        _check_readings(sheet, stop * len(readers))
         if stop > len(values):  # in place, so that the readings are held once and not twice
             values.resize((max(stop, len(values) * 9 // 8), len(readers)), refcheck=False)
         values[rows:stop] = (block if keep.all() else block[:, keep]).T
@@ -196,6 +199,10 @@ def read_columns(
         np.concatenate(lines),
         marks,
     )
+
+
+def _check_readings(sheet: Sheet, readings: int) -> None:
+    check_size(sheet.name, readings, MAX_READINGS, "readings or more", "Export a part of it.")
 
 
 def only_columns(values: Float[np.ndarray, "row sensor"], kept: list[int]) -> Float[np.ndarray, "row kept"]:

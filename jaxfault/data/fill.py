@@ -72,7 +72,9 @@ def _limits(grid: Grid, gappy: Bool[np.ndarray, " sensor"], fill_limit: int) -> 
     def limit(slots: Int[np.ndarray, " reading"]) -> int:
         steps = np.diff(slots)
         steps = steps[steps < APART // 2]
-        return min((fill_limit + 1) * int(median(steps) if len(steps) > 1 else 1) - 1, APART // 4)
+        # A sensor that often reads in neighbouring rows is not slow, however many holes it has.
+        slow = len(steps) > 1 and np.mean(steps == 1) < 0.1
+        return min((fill_limit + 1) * int(median(steps) if slow else 1) - 1, APART // 4)
 
     usual = limit(grid.slots)
     return [limit(grid.slots[~np.isnan(grid.values[:, i])]) if gap else usual for i, gap in enumerate(gappy)]

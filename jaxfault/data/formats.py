@@ -43,7 +43,8 @@ def _workbook(path: Path, wanted: str | None) -> Sheet:
             if not titles:
                 raise unknown_name(f"sheet of {path}", str(wanted), book.sheet_names)
             grids = {
-                title: book.get_sheet_by_name(title).to_python(skip_empty_area=False) for title in titles
+                title: book.get_sheet_by_name(title, load_merged_cells=False).to_python(skip_empty_area=False)
+                for title in titles
             }
     except CalamineError as error:
         raise InputError(f"{path} is damaged or is not a workbook: {error}. Save it again.") from None
@@ -77,7 +78,7 @@ def _parquet(path: Path) -> Sheet:
     def parts() -> Iterator[Any]:
         try:
             with ParquetFile(path) as file:
-                yield file.schema_arrow.names
+                yield file.schema_arrow.names, file.metadata.num_rows
                 yield from file.iter_batches(BATCH_ROWS)
         except (pa.ArrowException, OSError) as error:
             raise InputError(f"{path} is cut off or is not Parquet: {error} Copy it again.") from None
@@ -87,7 +88,8 @@ def _parquet(path: Path) -> Sheet:
             yield Batch(np.arange(row, row := row + len(batch)), [_plain(cells) for cells in batch.columns])
 
     stream = parts()
-    return Sheet(str(path), [tidy(name) for name in next(stream)], batches())
+    names, rows = next(stream)
+    return Sheet(str(path), [tidy(name) for name in names], batches(), rough_rows=rows)
 
 
 def _frame(frame: pd.DataFrame) -> Sheet:
@@ -106,7 +108,9 @@ def _frame(frame: pd.DataFrame) -> Sheet:
             part = frame.iloc[start : start + BATCH_ROWS]
             yield Batch(np.arange(len(part)) + start, [cells_of(column) for _, column in part.items()])
 
-    return Sheet("The DataFrame", [tidy(str(name)) for name in frame.columns], batches())
+    return Sheet(
+        "The DataFrame", [tidy(str(name)) for name in frame.columns], batches(), rough_rows=len(frame)
+    )
 
 
 def _plain(cells: pa.Array | pa.ChunkedArray) -> pa.Array:

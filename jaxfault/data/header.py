@@ -40,7 +40,7 @@ def find_separator(lines: Sequence[str]) -> str:
         return sum(is_value(cell) for row in rows for cell in row), sum(map(len, rows))
 
     best = max("\t;|,", key=values)
-    aligned = lines and all(len(cells := line.split()) > 1 and readings_of(cells[-1]) for line in lines[-3:])
+    aligned = all(len(cells := line.split()) > 1 and any(map(readings_of, cells)) for line in lines[-3:])
     return best if values(best)[1] else " " if aligned else ","
 
 

@@ -27,6 +27,7 @@ class Sheet:
     line_word: str = "row"
     units: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # what was assumed or passed over
+    rough_rows: int = 0  # to size the readings' array before they are read
     numeric: set[int] = field(default_factory=set)  # columns whose later batches may come as numbers
 
     @classmethod

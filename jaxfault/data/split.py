@@ -113,12 +113,17 @@ def _deal(units: list[Unit], open_sides: list[int]) -> None:
         if all(unit.side != TRAIN for unit in holders):
             holders[0].side = TRAIN
     for side in open_sides:
+        served: set[Unit] = set()
         for holders in by_rarity:
             sides = [unit.side for unit in holders]
             remaining = len(sides) - (sides.count(TEST) if side == VALIDATION else 0)
             lacking = max(1, round(HELD_OUT * remaining)) - sides.count(side)
-            for unit in [unit for unit in reversed(holders) if unit.side is None][: max(lacking, 0)]:
+            free = [unit for unit in reversed(holders) if unit.side is None]
+            # Normal rows stand in most units, and their share must not cost a fault its training events.
+            spare = [unit for unit in free if unit not in served] or free[: side not in sides]
+            for unit in spare[: max(lacking, 0)]:
                 unit.side = side
+            served.update(holders)
 
 
 class _Splitter:

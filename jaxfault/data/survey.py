@@ -60,11 +60,14 @@ def _window_ends(plan: Plan, length: int) -> tuple[Bool[np.ndarray, " row"], int
             ends[start + length - 1 : stop] = side[length - 1 :] != UNUSED
             continue
         parts = [(first, last) for first, last in stretches(side) if side[first] != UNUSED]
+        owed = 0
         for i, (first, last) in enumerate(parts):
-            # Blocks share no row. A window's gap parts them too, where the earlier one can spare it.
-            spare = last - first - 3 * length
-            gap = min(max(spare, 0), length) if i + 1 < len(parts) else 0
-            ends[start + first + length - 1 : start + last - gap] = True
+            # Blocks share no row. A window's gap parts them too, as far as either can spare the rows.
+            spare = max(last - first - 3 * length, 0)
+            before = min(owed, spare)
+            after = min(length, spare - before) if i + 1 < len(parts) else 0
+            owed = length - after
+            ends[start + first + before + length - 1 : start + last - after] = True
         if len(parts) > 1:
             lost += max(parts[-1][1] - length + 1, 0) - int(ends[start:stop].sum())
     return ends, lost

@@ -81,8 +81,9 @@ def make_table(name: str, files: dict[PurePath, Columns], options: ReadOptions) 
     times = _times(parts, clock, place, series)
     if clock.note:
         findings.append(Finding("assumed", f"{clock.note}."))
-    if (stray := (recording < 0) & ~np.isnan(times) & ~np.isnan(values).all(axis=1)).any():
-        raise InputError(f"{place(int(np.argmax(stray)))}: the run is blank. Name the run on every row.")
+    nameless = np.flatnonzero((recording < 0) & ~np.isnan(times))
+    if len(stray := nameless[~np.isnan(values[nameless]).all(axis=1)]):
+        raise InputError(f"{place(stray[0])}: the run is blank. Name the run on every row.")
     times = np.where(recording < 0, np.nan, times)
     labels = _labels(name, files, options, findings, np.isnan(times))
     one_history = not any("run" in part.keys for part in parts) and bool(

@@ -21,6 +21,7 @@ from jaxfault.data.sheet import Batch, Sheet
 from jaxfault.errors import InputError
 
 BATCH_SIZE = 1 << 21  # characters
+BATCH_ROWS = 500  # and about this many rows at least, or a wide table would spend its time on calls
 WORKERS = 3
 CELL_LINES = 100  # a quoted cell may span this many lines
 
@@ -30,6 +31,8 @@ def open_text(path: Path, encoding: str | None) -> Sheet:
     try:
         with path.open(encoding=encoding) as file:
             lines = [line.lstrip("\ufeff") for line in islice(file, TOP)]
+            # Translating line ends is slow, and only the lone "\r" of old Macs needs it.
+            newline = "\n" if file.newlines in ("\n", "\r\n") else None
         separator = find_separator(lines)
         numbered = list(_rows("".join(lines), separator))
     except (UnicodeError, csv.Error) as error:
@@ -40,15 +43,16 @@ def open_text(path: Path, encoding: str | None) -> Sheet:
     widths = [len(row) for row in data]
     width, names = max(widths, key=widths.count), header.names
     if names and any(any(row[len(names) :]) for row in data if len(row) == width):
-        if width != len(names) + 1 or data[0][0] != "1":
+        if width != len(names) + 1 or any(row[0] != str(i) for i, row in enumerate(data, 1)):
             raise InputError(
                 f"{path}, line {skip + 1}: the rows have {width} fields but the header has {len(names)}. "
                 "Name every column, and with decimal commas separate the fields by semicolons."
             )
         header = header._replace(names=["", *names])  # R writes no field above its row numbers
-    reader = _Reader(path, encoding, separator, width)
+    reader = _Reader(path, encoding, newline, separator, width)
     sheet = Sheet.under(header, str(path), width, reader.batches(skip), "line")
     sheet.numeric = reader.numeric
+    sheet.rough_rows = path.stat().st_size * len(lines[skip:]) // len("".join(lines[skip:]).encode(encoding))
     return sheet
 
 
@@ -68,7 +72,7 @@ def _encoding(path: Path) -> str:
 
 def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
     """Each row with the number of lines above it."""
-    lines = map(tidy, text.split("\n")) if separator == " " else io.StringIO(text)
+    lines = map(tidy, text.split("\n")) if separator == " " else io.StringIO(text, newline=None)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     above = 0
     for row in reader:
@@ -85,6 +89,7 @@ class _Reader:
 
     path: Path
     encoding: str
+    newline: str | None
     separator: str
     width: int
     numeric: set[int] = field(default_factory=set)
@@ -92,7 +97,10 @@ class _Reader:
     def batches(self, skip: int) -> Iterator[Batch]:
         line = skip + 1
         try:
-            with self.path.open(encoding=self.encoding) as file, ThreadPoolExecutor(WORKERS) as pool:
+            with (
+                self.path.open(encoding=self.encoding, newline=self.newline) as file,
+                ThreadPoolExecutor(WORKERS) as pool,
+            ):
                 for _ in range(skip):
                     file.readline()
                 jobs = (
@@ -115,7 +123,7 @@ class _Reader:
 
     def texts(self, file: TextIO) -> Iterator[str]:
         """Pieces of the file that end with a line, and not inside a quoted cell."""
-        while text := file.read(max(BATCH_SIZE, self.width << 12)) + file.readline():
+        while text := file.read(max(BATCH_SIZE, 8 * self.width * BATCH_ROWS)) + file.readline():
             for _ in range(CELL_LINES if '"' in text and text.count('"') % 2 else 0):
                 text += (more := file.readline())
                 if more.count('"') % 2:

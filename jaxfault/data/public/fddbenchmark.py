@@ -42,7 +42,8 @@ def read_fddbenchmark(folder: Path, options: ReadOptions) -> Dataset:
     recordings = []
     for run, side in (divmod(key, 2) for key in keys[keys >= 0]):
         name = data.recordings[run].name
-        recordings.append(Recording(f"{name} ({SPLITS[side]})" if sides[run] > 1 else name, SPLITS[side]))
+        title = f"{name} ({SPLITS[side]})" if sides[run] > 1 else name
+        recordings.append(Recording(title, SPLITS[side], group=name))
     findings = [finding for finding in data.findings if finding.kind != "no-labels"]
     table = replace(
         data,
