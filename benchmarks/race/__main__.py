@@ -1,4 +1,4 @@
-"""Time jaxfault and its rivals on the same work. It needs no files and no network, and uses a GPU if there is one."""
+"""Time jaxfault and its rivals on the same work. It needs no files, and uses a GPU if there is one."""
 
 import shutil
 import sys

@@ -21,7 +21,7 @@ ROWS = 21 * 800
 MC_PASSES = 20
 REPEATS = 3
 
-# Does about this many batches for each of its seeds, waits for the device, and returns how many it did in all.
+# Does about this many batches for each of its seeds, waits for the device, and returns the number done.
 Contender = Callable[[int], float]
 
 

@@ -34,8 +34,10 @@ def choose_models(
     )
     if not asked:
         raise InputError("No model was named. `jaxfault models` lists them.")
-    if quick and "epochs" in settings:
-        raise InputError("--quick and --epochs both set the length of training. Give one of them.")
+    if "epochs" in settings and (quick or "steps" in settings):
+        raise InputError(
+            f"--epochs and {'--quick' if quick else 'steps'} both set the length of training. Give one."
+        )
     known = {name: None for model in asked for name in model.settings}
     for name in settings.keys() - known.keys():
         raise unknown_name("setting", name, known)

@@ -42,7 +42,9 @@ class Ledger:
             del records  # Windows cannot rename a folder that holds a mapped file
         head = {"status": "diverged" if temperature is None else "ok", "params": facts["params"]}
         metrics = head | result["metrics"] | {name: facts[name] for name in facts if name not in head}
-        draft.finish(result | {"metrics": metrics | dict(self.stamps), "environment": environment()} | more)
+        draft.finish(
+            result | {"metrics": metrics, "stamps": self.stamps, "environment": environment()} | more
+        )
 
 
 @dataclass

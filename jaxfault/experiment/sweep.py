@@ -59,10 +59,7 @@ def run_sweep(
 
     longest = windows[max(windows)]
     folder = SweepFolder(out or Path("runs") / (path_name(Path(dataset.name).stem) + "-quick" * quick))
-    shared = {
-        name: getattr(chosen[0].recipe, name) if name in settings else None for name in ("epochs", "window")
-    }
-    protocol = {"quick": quick, "split": split, **shared}
+    protocol = {"quick": quick, "split": split}
     identities = {model.name: model.identity() for model in chosen}
     with folder.writing(_data_record(longest), protocol, identities) if writes else nullcontext():
         if tell:

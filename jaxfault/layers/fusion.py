@@ -24,6 +24,7 @@ def stored(x: Arrays) -> Arrays:
 
 def tuned_jit(function: Callable[..., Any], **options: Any) -> Any:
     """`jax.jit` for an outermost function that calls these layers. A plain `jit` is right, but slower."""
-    # This pass would remove the barriers of `stored` before fusion sees them.
-    keep_barriers = {"xla_disable_hlo_passes": "cse_barrier_expander"} if on_cpu() else None
-    return jax.jit(function, compiler_options=keep_barriers, **options)
+    # The first pass would remove the barriers of `stored` before fusion sees them. The second turns a tiny
+    # loop into one kernel, by an emitter that fails on a barrier.
+    keep_barriers = {"xla_disable_hlo_passes": "cse_barrier_expander,small-while-loop-hoisting"}
+    return jax.jit(function, compiler_options=keep_barriers if on_cpu() else None, **options)

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
+from jaxfault.data.formats import open_sheet
 from jaxfault.data.names import folded, some
 from jaxfault.data.options import read_options
-from jaxfault.data.sheets import open_sheet
 from jaxfault.errors import InputError, unknown_name
 
 PRIORS = ("centrality", "reliability", "uncertainty")

@@ -206,9 +206,11 @@ class SweepFolder:
         for model in self.models:
             seeds: Sequence[Seed] = [ENSEMBLE] * self.has(model, ENSEMBLE) if ensembles else self.seeds(model)
             for seed in seeds:
-                found = self.result(model, seed).get(part, [])
+                result = self.result(model, seed)
+                found = result.get(part, [])
                 rows += [
-                    {"model": model, "seed": seed} | row for row in ([found] if part == "metrics" else found)
+                    {"model": model, "seed": seed} | row | result["stamps"]
+                    for row in ([found] if part == "metrics" else found)
                 ]
         return pd.DataFrame(rows, columns=None if rows else ["model", "seed"])
 

@@ -1,0 +1,36 @@
+"""A made-up plant and a tiny network, for tests that need whole sweeps."""
+
+import flax.linen as nn
+import numpy as np
+import pandas as pd
+
+from jaxfault import Model, Recipe
+
+SENSORS = ["flow", "level", "pressure", "temperature"]
+
+
+def plant(seed=0, runs=6, rows=60, onset=15):
+    """A leak lowers the level and fouling raises the temperature, from `onset` on."""
+    random, frames = np.random.default_rng(seed), []
+    for label, sensor, shift in (("normal", "flow", 0), ("leak", "level", -2), ("fouling", "temperature", 2)):
+        for run in range(runs):
+            frame = pd.DataFrame(random.normal(size=(rows, len(SENSORS))), columns=SENSORS)
+            frame.loc[onset:, sensor] += shift
+            labels = np.where(np.arange(rows) < onset, "normal", label)
+            frames.append(frame.assign(run=f"{label}-{run}", time=np.arange(rows) * 0.5, label=labels))
+    return pd.concat(frames, ignore_index=True)
+
+
+class Tiny(nn.Module):
+    """Stock layers only, as a user would write it."""
+
+    classes: int
+    width: int = 16
+
+    @nn.compact
+    def __call__(self, windows, train):
+        x = nn.BatchNorm(use_running_average=not train, momentum=0.9)(nn.Dense(self.width)(windows))
+        return nn.Dense(self.classes)(nn.Dropout(0.2, deterministic=not train)(nn.relu(x).mean(1)))
+
+
+TINY = Model("tiny", Tiny, Recipe(window=5, batch_size=32, epochs=4, learning_rate=0.02, quick_steps=30))

@@ -1,0 +1,115 @@
+"""However the seeds are placed, each gets the same numbers."""
+
+import chex
+import jax
+import numpy as np
+import pytest
+
+from jaxfault import load, make_windows
+from jaxfault.layers import attention, conv, fusion
+from jaxfault.models import MODELS
+from jaxfault.training import placement, prediction
+from jaxfault.training.loop import SeedGroup, fitted_constants
+from tests.plants import TINY, plant
+
+NETWORKS = [model for model in MODELS.values() if hasattr(model.network, "apply") and not model.weights_from]
+
+
+@pytest.fixture(scope="module")
+def windows():
+    return make_windows(load(plant()), 5)
+
+
+@pytest.fixture
+def quick_compiles():
+    """LLVM's optimiser takes most of the compile time and changes no value."""
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
+
+
+def after_steps(model, windows, seeds, mapping="auto", start=None, stretches=(3,)):
+    group = SeedGroup(model, windows, seeds, mapping)
+    start = start or group.start(fitted_constants(model, windows))
+    state = group.placement.scatter(start)
+    for steps in stretches:
+        state = group.advance(state, group.data, np.int32(steps))
+    return start, group.placement.collect(state).learner
+
+
+@pytest.mark.usefixtures("quick_compiles")
+@pytest.mark.parametrize("model", NETWORKS, ids=lambda model: model.name)
+def test_vmap_equals_taking_seeds_in_turn(model, windows):
+    model = model.with_settings(window=5, batch_size=8, warmup=0.0)
+    start, looped = after_steps(model, windows, [0, 1, 2], "loop")
+    _, vmapped = after_steps(model, windows, [0, 1, 2], "vmap", start)
+    np.testing.assert_allclose(vmapped.loss_sum, looped.loss_sum, rtol=1e-4)
+    assert len(set(looped.loss_sum)) == 3
+
+
+def test_a_seed_ignores_its_neighbours_and_the_length_of_each_call(windows):
+    _, alone = after_steps(TINY, windows, [7], stretches=(30,))
+    _, among = after_steps(TINY, windows, range(10), stretches=(1, 20, 0, 9))
+    chex.assert_trees_all_close(
+        *(jax.tree.map(lambda x, i=i: x[i], s) for i, s in ((0, alone), (7, among))), atol=1e-6
+    )
+
+
+def test_training_is_traced_once_for_any_number_of_steps(windows):
+    group = SeedGroup(TINY, windows, [0, 1])
+    advance = group.placement.over_seeds(
+        chex.assert_max_traces(lambda *given: group.trainer.advance(*given), n=1)
+    )
+    state = group.placement.scatter(group.start({}))
+    for steps in (1, 5, 2):
+        state = advance(state, group.data, np.int32(steps))
+    assert list(group.placement.collect(state).learner.step) == [8, 8]
+
+
+def test_seeds_that_do_not_fit_in_memory_run_in_chunks(windows, monkeypatch):
+    start, whole = after_steps(TINY, windows, range(10), "vmap")
+    widths, mapped = [], placement.Placement.mapped
+    monkeypatch.setattr(
+        placement.Placement, "mapped", lambda *given: widths.append(given[2]) or mapped(*given)
+    )
+    monkeypatch.setattr(placement, "free_memory", lambda devices: 200_000)
+    _, chunked = after_steps(TINY, windows, range(10), "vmap", start)
+    assert widths[0] == 5
+    assert 1 < widths[-1] < 5
+    np.testing.assert_allclose(chunked.loss_sum, whole.loss_sum, rtol=1e-5)
+
+
+def test_cpu_devices_share_one_copy_of_the_series(windows):
+    shards = SeedGroup(TINY, windows, [0, 1]).data.series.addressable_shards
+    assert [shard.data.unsafe_buffer_pointer() for shard in shards] == [windows.series.ctypes.data] * 2
+
+
+@pytest.mark.parametrize("name", ["ctkan", "sau-pga"])
+def test_an_accelerators_form_of_the_step_lowers_for_it_and_gives_the_cpus_loss(
+    name, windows, monkeypatch, quick_compiles
+):
+    model = MODELS[name].with_settings(window=5, batch_size=8, warmup=0.0)
+    start, on_cpu = after_steps(model, windows, [0, 1, 2])
+    jax.clear_caches()
+    for module in (attention, conv, fusion, placement, prediction):
+        monkeypatch.setattr(module, "on_cpu", lambda: False)
+    try:
+        group = SeedGroup(model, windows, [0, 1, 2])
+        step = jax.jit(group.placement.mapped(group.trainer.advance, group.placement.share))
+        arguments = group.placement.scatter(start), group.data, np.int32(3)
+        for platform in ("tpu", "cuda"):
+            exported = jax.export.export(step, platforms=[platform])(*arguments)
+            assert "dot_general" in exported.mlir_module()
+            assert "optimization_barrier" not in exported.mlir_module()
+        np.testing.assert_allclose(step(*arguments).learner.loss_sum[:3], on_cpu.loss_sum, rtol=1e-4)
+    finally:
+        jax.clear_caches()
+
+
+@pytest.mark.usefixtures("quick_compiles")
+def test_mixed_precision_keeps_float32_weights_and_nearly_the_same_loss(windows):
+    model = MODELS["sau-pga"].with_settings(window=5, batch_size=8, hidden=8, rolling=3)
+    start, exact = after_steps(model, windows, [0])
+    _, mixed = after_steps(model.with_settings(precision="bfloat16"), windows, [0], start=start)
+    assert {leaf.dtype.name for leaf in jax.tree.leaves(mixed.variables)} == {"float32"}
+    assert 0 < abs(mixed.loss_sum[0] / exact.loss_sum[0] - 1) < 0.02
