@@ -12,7 +12,7 @@ from jaxfault.errors import InputError
 DATE = re.compile(
     r"\d{1,4}([-/. ])(\d{1,2}|[A-Za-z]{3,9})\1\d{1,4}(?!\d)|[A-Za-z]{3,9} \d\d?,? \d{4}|\d+:\d\d\b"
 )
-KNOWN_NAMES = {name for names in ROLE_NAMES.values() for name in names}
+KNOWN_NAMES = {name for names in ROLE_NAMES.values() for name in names} | {"sample"}
 TOP = 200  # rows in which the header is looked for
 
 

@@ -9,7 +9,7 @@ from jaxfault.errors import InputError, unknown_name
 # What a column is called when no option names it, best first, as `bare` spells it.
 ROLE_NAMES = {
     "run": ("run", "runid"),
-    "time": ("time", "timestamp", "datetime", "date", "sample"),
+    "time": ("time", "timestamp", "datetime", "date"),
     "label": ("label", "labels", "class", "fault", "anomaly"),
     "tag": ("tag", "tagname", "sensor", "signal", "variable", "channel", "name"),
     "value": ("value", "reading"),

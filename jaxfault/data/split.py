@@ -179,6 +179,14 @@ class _Splitter:
                 # The next event needs the rows before it, as the history of its first windows.
                 cuts.add(max(start, min((start + stop) // 2, stop - USUAL_WINDOW)))
 
+        # Events that follow each other closely share a block, which would otherwise hold no window.
+        last = 0
+        for cut in sorted(cuts)[1:-1]:
+            if cut - last <= self.warm_up + 10:
+                cuts.remove(cut)
+            else:
+                last = cut
+
         offsets = np.cumsum([0] + [span.stop for span in spans])
         blocks: list[list[Span]] = []
         for start, stop in pairwise(sorted(cuts.union(offsets.tolist()))):

@@ -12,10 +12,11 @@ import pyarrow.compute as pc
 from jaxtyping import Float, Int
 
 from jaxfault.data.clock import Clock
-from jaxfault.data.columns import MAX_READINGS, MAX_SENSORS, Columns, missing_column
+from jaxfault.data.columns import MAX_READINGS, Columns
 from jaxfault.data.labels import Coded, Labels, classify, coded, is_normal, joined
 from jaxfault.data.names import UNIT, check_listed, check_size, counted, folded, listed, natural_order, some
 from jaxfault.data.options import ReadOptions
+from jaxfault.data.roles import MAX_SENSORS, missing_column
 from jaxfault.data.runs import Finding, Split
 from jaxfault.errors import InputError
 

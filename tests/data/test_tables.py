@@ -164,6 +164,10 @@ def test_named_columns(read):
     assert (dataset.sensors, dataset.classes, len(dataset.runs)) == (("x",), ("b", "a"), 2)
 
 
+def test_two_sensors_do_not_make_a_long_table(read):
+    assert read("time,signal,value\n0,1.5,2\n1,2.5,3\n").sensors == ("signal", "value")
+
+
 def test_switches_are_sensors(read):
     np.testing.assert_array_equal(read("time,pump\n0,ON\n1,off\n2,True\n").runs[0].values.T, [[1, 0, 1]])
 

@@ -85,6 +85,12 @@ def test_a_long_history_splits_in_blocks_with_whole_events(seed):
             ).all()
 
 
+def test_short_events_in_quick_succession_can_be_tested():
+    labels = np.tile(np.repeat([0, 1, 0, 2], 15), 30)
+    windows = make_windows(from_arrays(np.random.default_rng(0).normal(size=(1800, 2)), labels), 10)
+    assert all(set(windows.labels[getattr(windows, side)]) == {0, 1, 2} for side in SIDES)
+
+
 def test_a_window_lies_between_the_blocks_of_a_lone_training_run():
     dataset = plant(runs=2, rows=500, onset=0)
     windows = make_windows(dataset, 20)

@@ -16,7 +16,7 @@ from jaxfault.tep.variables import SENSORS
 
 COLUMNS = tuple(SENSORS)[:52]  # the agitator's speed never changes, and the public sets leave it out
 PERIOD = 0.05  # hours
-BRAATZ_FILE = re.compile(r"d(\d\d)(_te)?\.dat")
+BRAATZ_FILE = re.compile(r"d(\d\d)(_te)?\.dat", re.IGNORECASE)
 BRAATZ_FAULTS = tuple(map(str, range(22)))
 BRAATZ_TEST_ONSET = 160
 
@@ -48,7 +48,7 @@ def read_braatz(name: str, files: Sequence[Path], options: ReadOptions) -> Datas
     faults = sorted({0, *(int(file.name[1:3]) for file in files)})
     runs = []
     for file in files:
-        fault, test = int(file.name[1:3]), file.stem.endswith("_te")
+        fault, test = int(file.name[1:3]), file.stem.lower().endswith("_te")
         values = _braatz_values(file, 960 if test else 480 if fault else 500)
         rows = np.arange(len(values))
         labels = np.where(rows >= BRAATZ_TEST_ONSET * test, faults.index(fault), 0).astype(np.int32)
