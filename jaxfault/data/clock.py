@@ -23,9 +23,12 @@ Place = Callable[[int], str]
 HOUR, DAY = 3600, 86400
 SECONDS = {"ms": 1e-3, "s": 1, "sec": 1, "second": 1, "min": 60, "minute": 60, "h": HOUR, "hr": HOUR}
 SECONDS |= {"hour": HOUR, "d": DAY, "day": DAY}
+# Hours ahead of UTC, for common abbreviations; CST and IST each name several zones.
+ZONES = {"Z": 0, "UTC": 0, "GMT": 0, "BST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3}
+ZONES |= {"EST": -5, "EDT": -4, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
 STAMP = (
     r"(?i)^(?:(?P<day>.*?\d)[T ,_-]+)??(?P<hour>\d+):(?P<minute>[0-5]\d)(?::(?P<second>[0-6]\d(?:[.,]\d+)?))?"
-    r" ?(?P<half>[AP]M)? ?(?P<zone>Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)?$"
+    rf" ?(?P<half>[AP]M)? ?(?P<zone>(?:UTC|GMT)?[-+]\d\d(?::?\d\d)?|{'|'.join(ZONES)})?$"
 )
 # One zone for each of the common rules by which clocks go back, with its winter offset in hours.
 CLOCK_RULES = {"Europe/Berlin": 1, "Europe/London": 0, "Europe/Helsinki": 2, "America/New_York": -5}
@@ -95,8 +98,9 @@ class Clock:
         unit = stated[1] if stated else bare(heading).removeprefix("time")
         self.unit = unit if unit_seconds(unit) else "samples" if unit == "sample" else self.unit
         low, high = np.fmin.reduce(times, initial=np.inf), np.fmax.reduce(times, initial=-np.inf)
-        if 19e12 < low <= high < 21e12:  # 20240131235900
-            digits = pd.Series(times).astype("Int64").astype("str")
+        days = 19e6 < low <= high < 21e6 and "date" in bare(heading)
+        if days or 19e12 < low <= high < 21e12:  # 20240131 or 20240131235900
+            digits = pd.Series(np.floor(times * (1e6 if days else 1))).astype("Int64").astype("str")
             wall = _seconds(pd.to_datetime(digits, format="%Y%m%d%H%M%S", errors="coerce").to_numpy())
             self.unit, self.dated = "s", True
             return self._from_wall_clock(wall, np.zeros(len(wall), int), place)
@@ -242,7 +246,8 @@ def _seconds(stamps: np.ndarray) -> Seconds:
 
 def _offset(zone: str) -> float:
     if not zone or zone.isalpha():
-        return 0 if zone else np.nan
+        return ZONES.get(zone.upper(), np.nan) * HOUR
+    zone = zone.upper().removeprefix("UTC").removeprefix("GMT")
     return int(zone[0] + "1") * (int(zone[1:3]) * HOUR + int(zone[3:].lstrip(":") or 0) * 60)
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ from jaxfault.data.labels import Coded, Labels, classify, coded
 from jaxfault.data.names import ROLE_NAMES, bare, counted, some
 from jaxfault.data.numbers import readings_of
 from jaxfault.data.options import ReadOptions
-from jaxfault.data.runs import Finding
+from jaxfault.data.runs import Finding, stretches
 from jaxfault.data.sheet import Sheet
 from jaxfault.data.table import Table, alike
 from jaxfault.errors import InputError
@@ -27,70 +28,77 @@ EVENT_COLUMNS = {
 }
 
 
+class Event(NamedTuple):
+    start: float
+    end: float
+    label: str
+    run: str  # "" for whichever run is going on at the time
+    place: str
+
+
 def label_by_events(
     table: Table, recording: Int[np.ndarray, " row"], times: Float[np.ndarray, " row"], options: ReadOptions
 ) -> Labels:
     """Label rows that stand in order of run and time. An event covers its start and its end."""
     source = options.events if isinstance(options.events, pd.DataFrame) else Path(str(options.events))
     sheet = open_sheet(source, replace(options, sheet=None))
-    cells, lines = _read(sheet)
+    events = sorted(read_events(sheet, table.clock, options))
+    texts = [*(event.label for event in events), options.normal_label or "normal"]
+    kinds = classify(Coded(texts, np.arange(len(texts))), options.normal_label, sheet.name)
 
-    def place(i: int) -> str:
-        return f"{sheet.name}, {sheet.line_word} {lines[i % len(lines)]}"
-
-    start, end = _spans(cells, table.clock, sheet, place, options)
-    names = coded(cells["label"])
-    texts = [names.texts[i] for i in names.rows]
-    runs = coded(cells["run"]) if "run" in cells else Coded([""], np.zeros(len(lines), int))
-    events = [i for i in np.argsort(start, kind="stable") if texts[i] or not np.isnan(start[i])]
-    for i in events:
-        if not texts[i] or not start[i] <= end[i]:
-            raise InputError(
-                f"{place(i)}: an event needs a label and a start, and cannot end before it starts."
-            )
-    normal = options.normal_label or "normal"
-    kinds = classify(
-        Coded([normal, *(t or normal for t in texts)], np.arange(len(texts) + 1)),
-        options.normal_label,
-        sheet.name,
-    )
-
-    bounds = np.searchsorted(recording, np.arange(len(table.recordings) + 1))
-    spans = {run.name: (bounds[i], bounds[i + 1]) for i, run in enumerate(table.recordings)}
-    if not table.clock.dated and "run" not in cells and len(spans) > 1:
-        firsts = times[bounds[:-1][np.diff(bounds) > 0]]
-        if len(set(firsts)) < len(firsts):
-            raise InputError(
-                f"{sheet.name}: each run has its own clock, so the event log needs a run column."
-            )
+    firsts, stops = np.array(stretches(recording)).T
+    names = np.array([table.recordings[i].name for i in recording[firsts]], object)
+    begins, ends = times[firsts], times[stops - 1]
+    if not table.clock.dated and len(set(begins)) < len(begins) and not all(event.run for event in events):
+        raise InputError(f"{sheet.name}: each run has its own clock, so the event log needs a run column.")
     slack = 1e-6 if table.clock.dated else 1e-9 * np.abs(times).max()
-    owner = np.full(len(times), -1)
+    owner = np.full(len(times), -1)  # the last of `kinds` is normal
     unmatched = []
-    for i in events:
-        run = runs.texts[runs.rows[i]]
-        if run and run not in spans:
-            raise InputError(f"{place(i)}: the data has no run {run!r}. Its runs are {some(spans)}.")
-        matched = 0
-        for first, stop in [spans[run]] if run else spans.values():
-            low, high = first + np.searchsorted(times[first:stop], [start[i] - slack, end[i] + slack])
-            for other in set(np.unique(owner[low:high]).tolist()) - {-1}:
-                if kinds.rows[other + 1] != kinds.rows[i + 1] and end[other] > start[i]:
+    for i, event in enumerate(events):
+        span, matched = [event.start - slack, event.end + slack], 0
+        touched = np.flatnonzero((begins <= span[1]) & (ends >= span[0]))
+        for run in touched[names[touched] == event.run] if event.run else touched:
+            low, high = firsts[run] + np.searchsorted(times[firsts[run] : stops[run]], span)
+            for j in set(np.unique(owner[low:high]).tolist()) - {-1}:
+                if kinds.rows[j] != kinds.rows[i] and events[j].end > event.start:
                     raise InputError(
-                        f"{place(i)}: {texts[i]!r} overlaps {texts[other]!r} ({place(other)}). "
+                        f"{event.place}: {event.label!r} overlaps {events[j].label!r} ({events[j].place}). "
                         "A row has one class: shorten one event, or give the overlap a label of its own."
                     )
             owner[low:high] = i
             matched += high - low
         if not matched:
-            unmatched.append(lines[i])
+            unmatched.append(event.place.removeprefix(f"{sheet.name}, "))
     if len(unmatched) == len(events):
-        raise InputError(f"{sheet.name}: no event falls within the data. Check --date-order and --timezone.")
-    if unmatched:
-        message = (
-            f"{counted(len(unmatched), 'event')} matched no row: {sheet.line_word} {some(sorted(unmatched))}."
+        raise InputError(
+            f"{sheet.name}: no event falls within the data. Check --date-order, --timezone and any run names."
         )
+    if unmatched:
+        message = f"{counted(len(unmatched), 'event')} matched no row: {some(unmatched)}."
         table.findings.append(Finding("dropped", message))
-    return kinds._replace(rows=kinds.rows[owner + 1])
+    return kinds._replace(rows=kinds.rows[owner])
+
+
+def read_events(sheet: Sheet, clock: Clock, options: ReadOptions) -> list[Event]:
+    """The events, in the time of the data that `clock` has read."""
+    cells, lines = _read(sheet)
+
+    def place(i: int) -> str:
+        return f"{sheet.name}, {sheet.line_word} {lines[i % len(lines)]}"
+
+    def texts(role: str) -> list[str]:
+        column = coded(cells[role]) if role in cells else Coded([""], np.zeros(len(lines), int))
+        return [column.texts[i] for i in column.rows]
+
+    start, end = _spans(cells, clock, sheet, place, options)
+    rows = map(Event, start, end, texts("label"), texts("run"), map(place, range(len(lines))))
+    events = [event for event in rows if event.label or not np.isnan(event.start)]
+    for event in events:
+        if not event.label or not event.start <= event.end:
+            raise InputError(
+                f"{event.place}: an event needs a label and a start, and cannot end before it starts."
+            )
+    return events
 
 
 def _read(sheet: Sheet) -> tuple[dict[str, pa.ChunkedArray], Int[np.ndarray, " event"]]:

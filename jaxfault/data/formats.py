@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
@@ -93,15 +94,20 @@ def _parquet(path: Path) -> Sheet:
 
 
 def _frame(frame: pd.DataFrame) -> Sheet:
-    if any(frame.index.names) or isinstance(frame.index, pd.DatetimeIndex | pd.TimedeltaIndex):
+    if any(frame.index.names) or isinstance(
+        frame.index, pd.DatetimeIndex | pd.TimedeltaIndex | pd.PeriodIndex
+    ):
         levels = [name or "time" for name in frame.index.names]
         fresh = [i for i, name in enumerate(levels) if name not in frame.columns]
         frame = frame.rename_axis(levels).reset_index(level=fresh) if fresh else frame
 
     def cells_of(column: pd.Series) -> pa.Array:
-        if column.dtype == object:
-            column = column.map(_cell_text, na_action="ignore").astype("str")
-        return _plain(pa.array(column, from_pandas=True))
+        if isinstance(column.dtype, pd.PeriodDtype):
+            column = column.dt.to_timestamp()
+        if column.dtype != object:
+            with suppress(pa.ArrowException):
+                return _plain(pa.array(column, from_pandas=True))
+        return _plain(pa.array(column.astype(object).map(_cell_text, na_action="ignore").astype("str")))
 
     def batches() -> Iterator[Batch]:
         for start in range(0, len(frame), BATCH_ROWS):

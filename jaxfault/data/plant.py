@@ -61,6 +61,8 @@ def frame_of_arrays(
     values: Any, labels: Any, sensors: Sequence[str] | None, **keys: ArrayLike | None
 ) -> pd.DataFrame:
     """The table that arrays stand for. See `from_arrays`."""
+    if isinstance(values, pd.DataFrame):
+        values, sensors = values.to_numpy(), list(values.columns) if sensors is None else sensors
     if len(values) and np.ndim(values[0]) == 2:  # an array for each run
         lengths = [len(run) for run in values]
         if len({np.shape(run)[1:] for run in values}) > 1:

@@ -81,6 +81,7 @@ SPELLINGS = {
     "zone, day first": lambda f: csv(
         f.assign(time=f.time + pd.Timedelta("1h")), date_format="%d.%m.%Y %H:%M +0100"
     ),
+    "zone by name": lambda f: csv(f.assign(time=f.time + pd.Timedelta("1h")), date_format="%F %T CET"),
     "epoch milliseconds": lambda f: csv(f.assign(time=f.time.astype("datetime64[ms]").astype(int))),
     "digits": lambda f: csv(f, date_format="%Y%m%d%H%M%S"),
     "spreadsheet days": lambda f: csv(
@@ -145,6 +146,7 @@ def test_arrays():
     for dataset in flat, from_arrays(values, [0, 7, 10]), from_arrays(list(values), [[0] * 10, 7, 10]):
         np.testing.assert_array_equal([run.values for run in dataset.runs], values)
         assert [dataset.classes[run.labels[0]] for run in dataset.runs] == ["0", "7", "10"]
+    assert from_arrays(pd.DataFrame(values[0], columns=["p", "q"]), [0] * 10).sensors == ("p", "q")
     with pytest.raises(InputError, match="labels do not fit the 3 runs"):
         from_arrays(values, [0, 1])
 
