@@ -1,6 +1,6 @@
 """Time and peak memory of reading large data, each in a fresh process (Linux or macOS).
 
-python -m benchmarks.loading csv FOLDER      a 1 GB export, against pandas.read_csv
+python -m benchmarks.loading csv FOLDER      a 1 GB export, against pandas.read_csv; medians of three
 python -m benchmarks.loading rieth FOLDER    15.3 million rows in Rieth's four RData files, loaded twice
 
 The data is generated into FOLDER unless it is there already. `--scale 0.1` makes a tenth of it.
@@ -100,15 +100,16 @@ def generate(write: Callable[..., None], *arguments: object) -> None:
         pool.submit(write, *arguments).result()
 
 
-def measure(title: str, code: str, path: Path, cache: str) -> None:
+def measure(code: str, path: Path, cache: str) -> tuple[float, float]:
+    """Seconds from the start of Python, and the peak of resident gigabytes."""
     start = time.perf_counter()
     command = [sys.executable, "-c", f"import sys; path = sys.argv[1]; {code}", str(path)]
     with subprocess.Popen(command, env=os.environ | {"JAXFAULT_CACHE": cache}) as child:
         _, status, usage = os.wait4(child.pid, 0)
     if status:
-        sys.exit(f"{title} failed.")
+        sys.exit(f"This failed: {code}")
     peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    print(f"{title:36} {time.perf_counter() - start:6.1f} s {peak / 1e9:6.2f} GB", flush=True)
+    return time.perf_counter() - start, peak / 1e9
 
 
 def main() -> None:
@@ -131,8 +132,14 @@ def main() -> None:
             generate(write_rieth, path, round(500 * args.scale))
         trials = {"first load": LOAD, "second load": LOAD}
     with tempfile.TemporaryDirectory(dir=args.folder, prefix=".cache") as cache:
-        for title, code in (trials | {"load, audit, split and scale": WINDOWS}).items():
-            measure(title, code, path, cache)
+        trials["load, audit, split and scale"] = WINDOWS
+        # In turns, so that a busy minute slows all alike. A first load happens only once.
+        rounds = [
+            [measure(code, path, cache) for code in trials.values()]
+            for _ in range(3 if args.case == "csv" else 1)
+        ]
+    for title, (seconds, peak) in zip(trials, np.median(rounds, axis=0), strict=True):
+        print(f"{title:30} {seconds:6.1f} s {peak:6.2f} GB")
 
 
 if __name__ == "__main__":

@@ -187,7 +187,7 @@ class Clock:
         return self.order
 
     def _from_wall_clock(self, wall: Seconds, series: Int[np.ndarray, " row"], place: Place) -> Seconds:
-        if not self.zone and not self.rule:
+        if not self.zone and not self.rule and (wall[1:] <= wall[:-1]).any():
             sunday_night = np.flatnonzero(np.abs((wall - 3 * DAY) % (7 * DAY) - 2.5 * HOUR) <= 1.5 * HOUR)
             for rule in CLOCK_RULES if len(sunday_night) else ():
                 summer, winter = _instants(wall[sunday_night], rule)

@@ -68,7 +68,7 @@ def read_columns(
         block: np.ndarray = np.empty((len(readers), len(batch.lines)), dtype)
         for out, reader, i in zip(block, readers, positions, strict=True):
             out[:] = reader.convert(batch.columns[i], partial(_place, sheet, batch.lines))
-        keep = ~_not_data(sheet, batch, np.isnan(block).all(axis=0))
+        keep = ~_not_data(sheet, batch, np.isnan(block[:1]).all(axis=0))
         stop = rows + int(keep.sum())
         _check_readings(sheet, stop * len(readers))
         if stop > len(values):  # in place, so that the readings are held once and not twice
@@ -116,9 +116,9 @@ def only_columns(values: Float[np.ndarray, "row sensor"], kept: list[int]) -> Fl
     return values[:, : len(kept)]
 
 
-def _not_data(sheet: Sheet, batch: Batch, no_readings: np.ndarray) -> np.ndarray:
+def _not_data(sheet: Sheet, batch: Batch, candidates: np.ndarray) -> np.ndarray:
     """Blank rows, and the header again where exports were joined."""
-    rows = np.flatnonzero(no_readings)
+    rows = np.flatnonzero(candidates)
     for name, cells in zip(sheet.columns, batch.columns, strict=True):
         if not len(rows):
             break
@@ -127,6 +127,6 @@ def _not_data(sheet: Sheet, batch: Batch, no_readings: np.ndarray) -> np.ndarray
         if is_text(cells):
             blank = pc.or_(blank, pc.is_in(pc.utf8_trim_whitespace(cells), pa.array(["", name], cells.type)))
         rows = rows[blank.to_numpy(zero_copy_only=False)]
-    result = np.zeros(len(no_readings), bool)
+    result = np.zeros(len(candidates), bool)
     result[rows] = True
     return result

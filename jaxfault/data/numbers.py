@@ -128,4 +128,5 @@ class NumberColumn:
 
 
 def _floats(cells: pa.Array) -> Float[np.ndarray, " row"]:
-    return np.asarray(cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
+    floats = cells if pa.types.is_float64(cells.type) else cells.cast(pa.float64(), safe=False)
+    return np.asarray(floats.to_numpy(zero_copy_only=False))

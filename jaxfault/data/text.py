@@ -1,14 +1,16 @@
 """Delimited text, read in batches of cells."""
 
+import codecs
 import csv
 import io
+import os
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
-from typing import TextIO
 
 import numpy as np
 import pyarrow as pa
@@ -20,19 +22,18 @@ from jaxfault.data.names import counted, tidy
 from jaxfault.data.sheet import Batch, Sheet
 from jaxfault.errors import InputError
 
-BATCH_SIZE = 1 << 21  # characters
+BATCH_SIZE = 1 << 22  # bytes
 BATCH_ROWS = 500  # and about this many rows at least, or a wide table would spend its time on calls
-WORKERS = 3
+WORKERS = min(os.cpu_count() or 1, 4)  # more would only wait for the thread that reads
 CELL_LINES = 100  # a quoted cell may span this many lines
 
 
 def open_text(path: Path, encoding: str | None) -> Sheet:
-    encoding = encoding or _encoding(path)
+    encoding = encoding or _encoding(path, path.stat().st_size, path.stat().st_ctime_ns)
     try:
         with path.open(encoding=encoding) as file:
             lines = [line.lstrip("\ufeff") for line in islice(file, TOP)]
-            # Translating line ends is slow, and only the lone "\r" of old Macs needs it.
-            newline = "\n" if file.newlines in ("\n", "\r\n") else None
+            ready = codecs.lookup(encoding).name == "utf-8" and file.newlines in ("\n", "\r\n")
         separator = find_separator(lines)
         numbered = list(_rows("".join(lines), separator))
     except (UnicodeError, csv.Error) as error:
@@ -49,14 +50,15 @@ def open_text(path: Path, encoding: str | None) -> Sheet:
                 "Name every column, and with decimal commas separate the fields by semicolons."
             )
         header = header._replace(names=["", *names])  # R writes no field above its row numbers
-    reader = _Reader(path, encoding, newline, separator, width)
+    reader = _Reader(path, encoding, ready, separator, width)
     sheet = Sheet.under(header, str(path), width, reader.batches(skip), "line")
     sheet.numeric = reader.numeric
     sheet.rough_rows = path.stat().st_size * len(lines[skip:]) // len("".join(lines[skip:]).encode(encoding))
     return sheet
 
 
-def _encoding(path: Path) -> str:
+@lru_cache(maxsize=1)  # a file is opened once to recognise it, and again to read it
+def _encoding(path: Path, *_version: int) -> str:
     with path.open("rb") as file:
         blocks = iter(lambda: file.read(1 << 16), b"")
         # ASCII says nothing about the encoding, and a gigabyte of it would take three to examine.
@@ -89,7 +91,7 @@ class _Reader:
 
     path: Path
     encoding: str
-    newline: str | None
+    ready: bool  # whether the bytes need neither decoding nor other line ends
     separator: str
     width: int
     numeric: set[int] = field(default_factory=set)
@@ -97,44 +99,48 @@ class _Reader:
     def batches(self, skip: int) -> Iterator[Batch]:
         line = skip + 1
         try:
-            with (
-                self.path.open(encoding=self.encoding, newline=self.newline) as file,
-                ThreadPoolExecutor(WORKERS) as pool,
-            ):
-                for _ in range(skip):
-                    file.readline()
+            with ThreadPoolExecutor(WORKERS) as pool:
                 jobs = (
-                    (text, pool.submit(self.regular, text, set(self.numeric))) for text in self.texts(file)
+                    (piece, pool.submit(self.regular, piece, set(self.numeric)))
+                    for piece in self.pieces(skip)
                 )
                 ahead = deque(islice(jobs, WORKERS))
                 while ahead:
-                    text, job = ahead.popleft()
+                    piece, job = ahead.popleft()
                     ahead.extend(islice(jobs, 1))
                     if columns := job.result():
                         yield Batch(np.arange(line, line := line + len(columns[0])), columns)
                     else:
-                        yield self.irregular(text, line)
-                        line += text.count("\n")
+                        yield self.irregular(piece.decode(), line)
+                        line += piece.count(b"\n")
         except (UnicodeError, csv.Error) as error:
             raise InputError(
                 f"{self.path} cannot be read after line {line}: {error}. "
                 "Look for a quote that is never closed, or check --encoding."
             ) from None
 
-    def texts(self, file: TextIO) -> Iterator[str]:
-        """Pieces of the file that end with a line, and not inside a quoted cell."""
-        while text := file.read(max(BATCH_SIZE, 8 * self.width * BATCH_ROWS)) + file.readline():
-            for _ in range(CELL_LINES if '"' in text and text.count('"') % 2 else 0):
-                text += (more := file.readline())
-                if more.count('"') % 2:
-                    break
-            yield text.removeprefix("\ufeff")
+    def pieces(self, skip: int) -> Iterator[bytes]:
+        """The file as UTF-8, in pieces that end with a line, and not inside a quoted cell."""
 
-    def regular(self, text: str, numeric: set[int]) -> list[pa.Array] | None:
+        def utf8(text: str | bytes) -> bytes:
+            return text.encode() if isinstance(text, str) else text
+
+        with self.path.open("rb") if self.ready else self.path.open(encoding=self.encoding) as file:
+            for _ in range(skip):
+                file.readline()
+            size = max(BATCH_SIZE, 8 * self.width * BATCH_ROWS)
+            while piece := utf8(file.read(size)) + utf8(file.readline()):
+                for _ in range(CELL_LINES if b'"' in piece and piece.count(b'"') % 2 else 0):
+                    piece += (more := utf8(file.readline()))
+                    if more.count(b'"') % 2:
+                        break
+                yield piece.removeprefix(codecs.BOM_UTF8)
+
+    def regular(self, piece: bytes, numeric: set[int]) -> list[pa.Array] | None:
         """The columns, if every line is one row of the right width."""
         if self.separator == " ":
             return None
-        data = pa.array([text], pa.large_string()).buffers()[2]
+        data = pa.array([piece], pa.large_binary()).buffers()[2]  # a copy that Arrow's threads may keep
         names = [str(i) for i in range(self.width)]
         types = {name: pa.float64() if i in numeric else pa.string() for i, name in enumerate(names)}
         try:
@@ -142,13 +148,11 @@ class _Reader:
                 pa.BufferReader(data),
                 arrow_csv.ReadOptions(use_threads=False, block_size=data.size + 1, column_names=names),
                 arrow_csv.ParseOptions(delimiter=self.separator, ignore_empty_lines=False),
-                arrow_csv.ConvertOptions(
-                    check_utf8=False, column_types=types, null_values=[""], strings_can_be_null=True
-                ),
+                arrow_csv.ConvertOptions(column_types=types, null_values=[""], strings_can_be_null=True),
             )
         except pa.ArrowInvalid:
-            return self.regular(text, set()) if numeric else None
-        if '"' in text and len(table) != text.count("\n") + (text[-1] != "\n"):
+            return self.regular(piece, set()) if numeric else None
+        if b'"' in piece and len(table) != piece.count(b"\n") + (not piece.endswith(b"\n")):
             return None
         return [cells.chunk(0) for cells in table.combine_chunks().columns]
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jaxfault.data import from_arrays, load, text
+from jaxfault.data import columns, from_arrays, load, text
 from jaxfault.errors import InputError
 
 SENSORS = ["level", "pressure", "Temp °C"]
@@ -216,6 +216,13 @@ def test_cut_off_binary_files(suffix, history, tmp_path):
     path.write_bytes(path.read_bytes()[:-200])
     with pytest.raises(InputError, match=path.name):
         load(path)
+
+
+def test_a_file_past_the_limit_is_refused_from_its_size(read, monkeypatch):
+    monkeypatch.setattr(columns, "MAX_READINGS", 1000)
+    monkeypatch.setattr(columns.NumberColumn, "convert", None)
+    with pytest.raises(InputError, match="the limit is 1,000"):
+        read("a,b\n" + "1,2\n" * 2000)
 
 
 def test_damaged_text_never_gives_a_traceback(history, tmp_path):
