@@ -2,6 +2,8 @@ from . import layers as layers
 from . import stats as stats
 from . import tep as tep
 from .data import Dataset as Dataset
+from .data import check as check
+from .data import from_arrays as from_arrays
 from .data import load as load
 from .data import make_windows as make_windows
 from .errors import InputError as InputError

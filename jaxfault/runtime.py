@@ -21,13 +21,13 @@ def configure(device: str | None = None, *, distributed: bool = False) -> None:
     """
     if device is not None and device not in DEVICES:
         raise unknown_name("device", device, DEVICES)
-    if not jax.config.jax_compilation_cache_dir:
+    if not jax.config.values["jax_compilation_cache_dir"]:
         jax.config.update("jax_compilation_cache_dir", str(cache_folder("compiled")))
         jax.config.update("jax_compilation_cache_max_size", CACHE_BYTES)
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
     if device == "cpu":
         jax.config.update("jax_platforms", "cpu")
-    if jax.config.jax_num_cpu_devices < 0:
+    if jax.config.values["jax_num_cpu_devices"] < 0:
         try:
             # joblib's count heeds a container's quota as well as the process's affinity.
             jax.config.update("jax_num_cpu_devices", cpu_count(only_physical_cores=True))

@@ -13,36 +13,43 @@ from jaxfault.layers.fusion import on_cpu, stored
 from jaxfault.layers.norm import LayerNorm
 
 Heads = Float[Array, "head feature time batch"]
-Pairs = Float[Array, "head query key batch"]
 
 # Up to this many steps, a CPU does better with multiply-adds along the batch than with many tiny matmuls.
 SHORT_WINDOW = 32
 
 
 @jax.jit
-def _contract(left: Float[Array, "head k i batch"], right: Float[Array, "head k j batch"]) -> Array:
-    """Sum over k, giving `head i j batch`."""
-    if on_cpu() and max(*left.shape[1:3], right.shape[2]) <= SHORT_WINDOW:
-        first, *rest = (left[:, k, :, None] * right[:, k, None] for k in range(left.shape[1]))
-        return sum(rest, first)
-    return jnp.einsum("hkib,hkjb->hijb", left, right)
+def _multiply_add(left: Float[Array, "head k i batch"], right: Float[Array, "head k j batch"]) -> Array:
+    first, *rest = (left[:, k, :, None] * right[:, k, None] for k in range(left.shape[1]))
+    return sum(rest, first)
 
 
 def _contract_backward(saved: tuple[Array, Array], gradient: Array) -> tuple[Array, Array]:
     left, right, gradient = (*saved, stored(gradient))
     return (
-        stored(_contract(right.swapaxes(1, 2), gradient.swapaxes(1, 2))),
-        stored(_contract(left.swapaxes(1, 2), gradient)),
+        stored(_multiply_add(right.swapaxes(1, 2), gradient.swapaxes(1, 2))),
+        stored(_multiply_add(left.swapaxes(1, 2), gradient)),
     )
 
 
-# Autodiff would pad and add a whole array for each term of the sum.
-contract = jax.custom_vjp(lambda left, right: _contract(left, right))
-contract.defvjp(lambda left, right: (_contract(left, right), (left, right)), _contract_backward)
+# The sum over k, as `head i j batch`. Autodiff would pad and add a whole array for each of its terms.
+_contract = jax.custom_vjp(lambda left, right: _multiply_add(left, right))
+_contract.defvjp(lambda left, right: (_multiply_add(left, right), (left, right)), _contract_backward)
+
+
+def _attend_along_batch(query: Heads, key: Heads, value: Heads, dropout: float) -> Heads:
+    weights = stored(Dropout(dropout)(softmax(_contract(query, key), 2)))
+    return stored(_contract(value.swapaxes(1, 2), weights.swapaxes(1, 2)))
+
+
+def _attend_by_matmul(query: Heads, key: Heads, value: Heads, dropout: float) -> Heads:
+    query, key, value = (stored(x.transpose(0, 3, 1, 2)) for x in (query, key, value))
+    weights = stored(Dropout(dropout, batch_axis=1)(softmax(stored(key.mT) @ query, 2)))
+    return stored(stored(value @ weights).transpose(0, 2, 3, 1))
 
 
 class SelfAttention(nn.Module):
-    """Multi-head attention over time, initialised as PyTorch's. It sows its `attention` weights."""
+    """Multi-head attention over time, initialised as PyTorch's."""
 
     heads: int
     dropout: float
@@ -52,15 +59,13 @@ class SelfAttention(nn.Module):
         width, zeros = len(x), nn.initializers.zeros
         packed_xavier = uniform((6 / (4 * width)) ** 0.5)
 
-        def split_heads(name: str) -> Heads:
-            projected = stored(Dense(width, packed_xavier, zeros, name=name)(x))
+        def split_heads(name: str, scale: float = 1.0) -> Heads:
+            projected = stored(scale * Dense(width, packed_xavier, zeros, name=name)(x))
             return stored(projected.reshape(self.heads, -1, *x.shape[1:]))
 
-        query, key, value = map(split_heads, ("query", "key", "value"))
-        weights: Pairs = softmax(contract(query, key) * (self.heads / width) ** 0.5, 2)
-        self.sow("intermediates", "attention", weights)
-        weights = stored(Dropout(self.dropout)(weights))
-        mixed = stored(contract(value.swapaxes(1, 2), weights.swapaxes(1, 2)))
+        query = split_heads("query", (self.heads / width) ** 0.5)
+        attend = _attend_along_batch if on_cpu() and x.shape[1] <= SHORT_WINDOW else _attend_by_matmul
+        mixed = attend(query, split_heads("key"), split_heads("value"), self.dropout)
         return Dense(width, bias_init=zeros, name="out")(mixed.reshape(x.shape))
 
 

@@ -3,7 +3,7 @@
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jax.nn.initializers import Initializer
+from flax.typing import Initializer
 from jaxtyping import Array, Float
 
 from jaxfault.layers.fusion import stored

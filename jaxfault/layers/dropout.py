@@ -3,7 +3,7 @@
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray
 
 
 def thinned(x: Array, rate: float, key: PRNGKeyArray, shared_axis: int | None = None) -> Array:
@@ -22,11 +22,12 @@ class Dropout(nn.Module):
     """
 
     rate: float
+    batch_axis: int = -1
 
     @nn.compact
-    def __call__(self, x: Float[Array, "... batch"]) -> Float[Array, "... batch"]:
+    def __call__(self, x: Array) -> Array:
         if self.rate and self.has_rng("dropout"):
             return thinned(x, self.rate, self.make_rng("dropout"))
         if self.rate and self.has_rng("mc_dropout"):
-            return thinned(x, self.rate, self.make_rng("mc_dropout"), shared_axis=-1)
+            return thinned(x, self.rate, self.make_rng("mc_dropout"), self.batch_axis)
         return x

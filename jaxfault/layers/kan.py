@@ -25,7 +25,7 @@ def spline_basis(x: Float[Array, "..."], grid: int, span: float) -> Float[Array,
     # Only DEGREE + 1 splines are alive in a cell, so the recursion runs on those, from the leftmost.
     alive = [jnp.ones_like(offset)]
     for degree in range(1, DEGREE + 1):
-        below = [0, *alive, 0]
+        below: list[Array | float] = [0, *alive, 0]
         alive = [
             ((offset + degree - i) * below[i] + (i + 1 - offset) * below[i + 1]) / degree
             for i in range(degree + 1)

@@ -1,67 +1,77 @@
-"""The LSTM as a scan, with every product that can leave the loop taken out of it."""
+"""The LSTM as a scan, whose every step is one product on arrays that stay in the cache."""
 
 from functools import partial
+from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
-from jaxfault.layers.dense import per_feature, project, uniform
+from jaxfault.layers.dense import uniform
 from jaxfault.layers.fusion import stored
 
-
-def _sigmoid(x: Array) -> Array:
-    return 0.5 * jnp.tanh(0.5 * x) + 0.5  # cheaper than an exponential and a division
-
-
-def _cell(gates: Float[Array, "gate batch"], memory: Array) -> tuple[Array, Array]:
-    """The new state and memory. The gates are in PyTorch's order."""
-    write, keep, candidate, show = jnp.split(gates, 4)
-    memory = _sigmoid(keep) * memory + _sigmoid(write) * jnp.tanh(candidate)
-    return _sigmoid(show) * jnp.tanh(memory), memory
+Kernel = Float[Array, "joined gate"]  # the weights of the state, of the input, and the bias
+Steps = Float[Array, "time feature batch"]
 
 
-def _recur_forward(
-    kernel: Float[Array, "feature gate"], drive: Float[Array, "gate time batch"], reverse: bool
-) -> tuple[Float[Array, "feature time batch"], tuple[Array, ...]]:
+def _halves(gates: Array) -> Array:
+    """sigmoid(x) is tanh(x / 2) / 2 + 1 / 2, so one tanh serves all four gates, in PyTorch's order."""
+    return jnp.asarray(np.repeat([0.5, 0.5, 1, 0.5], len(gates) // 4)[:, None], gates.dtype)
+
+
+def _joined(state: Array, x: Array) -> Float[Array, "joined batch"]:
+    return jnp.concatenate(stored([state, x, jnp.ones_like(x[:1])]))
+
+
+def _recur_forward(kernel: Kernel, inputs: Steps, reverse: bool) -> tuple[Steps, tuple[Array, ...]]:
     transposed = stored(kernel.T)
+    half = _halves(transposed)
 
-    def step(carry: tuple[Array, Array], drive: Array) -> tuple[tuple[Array, Array], tuple[Array, ...]]:
-        state, memory = carry
-        gates = stored(stored(transposed @ state) + drive)
-        carry = stored(_cell(gates, memory))
-        return carry, (carry[0], gates, memory)
+    def step(carry: tuple[Array, Array], x: Array) -> tuple[Any, Any]:
+        state, before = carry
+        joined = stored(_joined(state, x))
+        gates = stored(half * jnp.tanh(half * stored(transposed @ joined)) + (1 - half))
+        write, keep, candidate, show = jnp.split(gates, 4)
+        memory = stored(keep * before + write * candidate)
+        state = stored(show * jnp.tanh(memory))
+        return (state, memory), (state, joined, gates, before)
 
-    rest = jnp.zeros((len(kernel), drive.shape[2]), drive.dtype)
-    _, (states, gates, memories) = jax.lax.scan(step, (rest, rest), drive.swapaxes(0, 1), reverse=reverse)
-    states = stored(states.swapaxes(0, 1))
-    return states, (kernel, states, gates, memories)
+    rest = jnp.zeros((len(transposed) // 4, inputs.shape[2]), inputs.dtype)
+    states, *saved = jax.lax.scan(step, (rest, rest), inputs, reverse=reverse)[1]
+    return states, (kernel, *saved)
 
 
-def _recur_backward(reverse: bool, saved: tuple[Array, ...], gradient: Array) -> tuple[Array, Array]:
-    kernel, states, gates, memories = saved
+def _recur_backward(reverse: bool, saved: tuple[Array, ...], gradient: Steps) -> tuple[Kernel, Steps]:
+    kernel, *steps = saved
+    weights = stored(kernel[:-1])
 
-    def step(carry: tuple[Array, Array], inputs: tuple[Array, ...]) -> tuple[tuple[Array, Array], Array]:
-        (to_state, to_memory), (from_above, gates, memory) = carry, stored(inputs)
-        to_gates, to_memory = stored(jax.vjp(_cell, gates, memory)[1]((to_state + from_above, to_memory)))
-        return (kernel @ to_gates, to_memory), to_gates
+    def step(carry: tuple[Array, ...], saved: tuple[Array, ...]) -> tuple[tuple[Array, ...], Array]:
+        (to_state, to_memory, to_kernel), (from_above, joined, gates, before) = carry, saved
+        write, keep, candidate, show = jnp.split(stored(gates), 4)
+        before = stored(before)
+        shown, to_state = stored((jnp.tanh(keep * before + write * candidate), to_state + from_above))
+        to_memory = stored(to_memory + to_state * show * (1 - shown**2))
+        parts = [
+            to_memory * candidate * write * (1 - write),
+            to_memory * before * keep * (1 - keep),
+            to_memory * write * (1 - candidate**2),
+            to_state * shown * show * (1 - show),
+        ]
+        to_gates = stored(jnp.concatenate(stored(parts)))
+        to_state, to_input = jnp.split(stored(weights @ to_gates), [len(to_state)])
+        return (to_state, to_memory * keep, to_kernel + stored(stored(joined) @ to_gates.T)), to_input
 
-    rest = jnp.zeros_like(memories[0])
-    _, to_gates = jax.lax.scan(
-        step, (rest, rest), (gradient.swapaxes(0, 1), gates, memories), reverse=not reverse
-    )
-    to_drive = stored(to_gates.swapaxes(0, 1))
-    # One large product for the kernel, where autodiff would add up a small one at every step.
-    before = jnp.pad(
-        states[:, 1:] if reverse else states[:, :-1], ((0, 0), (0, 1) if reverse else (1, 0), (0, 0))
-    )
-    return stored(before).reshape(len(before), -1) @ to_drive.reshape(len(to_drive), -1).T, to_drive
+    rest = jnp.zeros_like(gradient[0])
+    start: tuple[Array, ...] = rest, rest, jnp.zeros(kernel.shape, jnp.float32)
+    (*_, to_kernel), to_inputs = jax.lax.scan(step, start, (gradient, *steps), reverse=not reverse)
+    return to_kernel.astype(kernel.dtype), to_inputs
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(2,))
-def _recur(kernel: Array, drive: Array, reverse: bool) -> Array:
-    return _recur_forward(kernel, drive, reverse)[0]
+def _recur(kernel: Kernel, inputs: Steps, reverse: bool) -> Steps:
+    return _recur_forward(kernel, inputs, reverse)[0]
 
 
 _recur.defvjp(_recur_forward, _recur_backward)
@@ -77,9 +87,11 @@ class LSTM(nn.Module):
     def __call__(self, x: Float[Array, "in time batch"]) -> Float[Array, "feature time batch"]:
         init, gates = uniform(self.features**-0.5), 4 * self.features
         bias = self.param("input_bias", init, (gates,)) + self.param("state_bias", init, (gates,))
-        drive = project(self.param("input_kernel", init, (len(x), gates)), x) + per_feature(bias, x)
-        kernel = self.param("state_kernel", init, (self.features, gates))
-        return _recur(kernel.astype(x.dtype), drive, self.reverse)
+        input_kernel = self.param("input_kernel", init, (len(x), gates))
+        kernel = jnp.concatenate(
+            [self.param("state_kernel", init, (self.features, gates)), input_kernel, bias[None]]
+        )
+        return _recur(kernel.astype(x.dtype), x.swapaxes(0, 1), self.reverse).swapaxes(0, 1)
 
 
 class BiLSTM(nn.Module):

@@ -87,14 +87,14 @@ class SAUPGA(nn.Module):
         missing = jnp.isnan(x)
         x = stored(jnp.where(missing, 0, x))
 
-        inputs = jnp.concatenate([x[None], rolling_moments(x, self.rolling)]) if self.rolling else x[None]
-        exposure = None
+        inputs, exposure = [x, *rolling_moments(x, self.rolling)] if self.rolling else [x], None
         if self.attention:
             weights = self._attend_to_sensors(x, is_trusted(x, fitted) & ~missing.any(1), fitted)
-            inputs = inputs * stored(len(x) * weights)[None, :, None]
+            gain = stored(jnp.broadcast_to(len(x) * weights[:, None], x.shape))
+            inputs = [stored(part * gain) for part in inputs]
             exposure = (weights * uncertainty).sum(0)
 
-        states = stored(self._encode(inputs.reshape(-1, *x.shape[1:]).astype(windows.dtype)))
+        states = stored(self._encode(jnp.concatenate(inputs).astype(windows.dtype)))
         if self.attention:
             weights = PriorAttention(name="time_attention")(states)
             context = stored(states * weights[None].astype(states.dtype)).sum(1)

@@ -1,6 +1,5 @@
 """Calling a network, ours or a user's, in training and in prediction."""
 
-from collections.abc import Callable
 from typing import Any
 
 import flax.linen as nn
@@ -8,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxfault.layers.dropout import thinned
+from jaxfault.layers.stock import adapt_stock_layers
 from jaxfault.models import Outputs
 
 Variables = dict[str, Any]
@@ -27,7 +26,7 @@ def forward(
     if precision == "bfloat16":
         windows = windows.astype(jnp.bfloat16)
     # Named outright, since a GPU or TPU would otherwise lower the precision of float32 products on its own.
-    with jax.default_matmul_precision(precision), nn.intercept_methods(_stock_layers):
+    with jax.default_matmul_precision(precision), nn.intercept_methods(adapt_stock_layers):
         outputs, moved = network.apply(
             variables, windows, train, rngs=rngs, mutable=["batch_stats"] if train else []
         )
@@ -47,11 +46,3 @@ def predict(
 
     # Only what follows a dropout layer depends on the key, so `vmap` computes everything before it once.
     return jax.vmap(one_pass)(jax.random.split(key, max(passes, 1)))
-
-
-def _stock_layers(method: Callable[..., Any], args: tuple, kwargs: dict, context: Any) -> Any:
-    """Let Flax's own dropout take part in Monte Carlo passes, while BatchNorm stays frozen."""
-    module = context.module
-    if context.method_name == "__call__" and isinstance(module, nn.Dropout) and module.has_rng("mc_dropout"):
-        return thinned(args[0] if args else kwargs["inputs"], module.rate, module.make_rng("mc_dropout"), 0)
-    return method(*args, **kwargs)

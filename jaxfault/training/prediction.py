@@ -23,9 +23,9 @@ BATCHES_PER_CHUNK = 16
 class Member(NamedTuple):
     """One seed, as prediction sees it. An inactive one is skipped, and predicts zeros."""
 
-    seed: Int[Array, ""]
+    seed: Int[Array | np.ndarray, ""]
     variables: Variables
-    active: Bool[Array, ""]
+    active: Bool[Array | np.ndarray, ""]
 
 
 class Predictor:

@@ -65,6 +65,6 @@ HASHED = define_prng_impl(
 )
 
 
-def seed_key(seed: Array | int, stream: Stream, position: Array | int = 0) -> PRNGKeyArray:
+def seed_key(seed: Array | np.ndarray | int, stream: Stream, position: Array | int = 0) -> PRNGKeyArray:
     """A draw depends on the seed's number and the position alone: not on other seeds, nor on a restart."""
     return jax.random.fold_in(jax.random.fold_in(jax.random.key(seed, impl=HASHED), int(stream)), position)

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
+from jaxfault.layers.fusion import stored
 from jaxfault.models import Outputs, Recipe
 from jaxfault.training.batches import DeviceData, favouring_rare_classes, gather, shuffled
 from jaxfault.training.forward import Batch, Variables, forward
@@ -90,7 +91,7 @@ class Trainer:
         if self.recipe.input_noise:
             level = self.recipe.input_noise * (learner.step < self.recipe.noise_until * self.plan.steps)
             windows += level * jax.random.normal(noise_key, windows.shape)
-        return self.learn(learner, windows, data.labels[ends], data.class_counts, network_key)
+        return self.learn(learner, stored(windows), data.labels[ends], data.class_counts, network_key)
 
     def learn(
         self, learner: Learner, windows: Batch, labels: Array, class_counts: Array, key: PRNGKeyArray

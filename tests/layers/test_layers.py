@@ -10,6 +10,7 @@ from scipy.interpolate import BSpline
 from jaxfault import layers
 from jaxfault.layers.activations import gelu, softmax
 from jaxfault.layers.attention import SelfAttention, sinusoids
+from jaxfault.layers.stock import adapt_stock_layers
 
 
 def normal(*shape, seed=0):
@@ -173,3 +174,26 @@ def test_dropout_acts_only_with_a_key_and_shares_a_monte_carlo_mask():
     assert (trained != trained[:, :1]).any()
     assert (sampled == sampled[:, :1]).all()
     assert (sampled == 0).mean() == pytest.approx(0.25, abs=0.03)
+
+
+@pytest.mark.parametrize(
+    ("shape", "options"),
+    [
+        ((9,), {"kernel_size": 3}),
+        ((9,), {"kernel_size": 4, "strides": 2}),
+        ((9,), {"kernel_size": 3, "padding": "CAUSAL", "kernel_dilation": 2}),
+        ((9,), {"kernel_size": 3, "padding": "VALID", "feature_group_count": 2}),
+        ((9,), {"kernel_size": 2, "padding": [(2, 1)], "input_dilation": 2}),
+        ((7, 5), {"kernel_size": (3, 2), "strides": (2, 1), "padding": "CIRCULAR"}),
+    ],
+)
+def test_a_stock_convolution_keeps_its_meaning_without_xlas_convolution(shape, options):
+    x, stock = normal(3, *shape, 4), nn.Conv(6, **options)
+
+    def adapted(params, x):
+        with nn.intercept_methods(adapt_stock_layers):
+            return stock.apply({"params": params}, x.T).T
+
+    params = random_params(stock, x.T)
+    assert_same_function(adapted, applied(stock), params, x)
+    assert "conv_general_dilated" not in str(jax.make_jaxpr(adapted)(params, x.T))

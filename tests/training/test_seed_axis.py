@@ -2,6 +2,7 @@
 
 import chex
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -12,7 +13,7 @@ from jaxfault.training import placement, prediction
 from jaxfault.training.loop import SeedGroup, fitted_constants
 from tests.plants import TINY, plant
 
-NETWORKS = [model for model in MODELS.values() if hasattr(model.network, "apply") and not model.weights_from]
+NETWORKS = [model for model in MODELS.values() if not model.weights_from]
 
 
 @pytest.fixture(scope="module")
@@ -66,17 +67,23 @@ def test_training_is_traced_once_for_any_number_of_steps(windows):
     assert list(group.placement.collect(state).learner.step) == [8, 8]
 
 
-def test_seeds_that_do_not_fit_in_memory_run_in_chunks(windows, monkeypatch):
-    start, whole = after_steps(TINY, windows, range(10), "vmap")
-    widths, mapped = [], placement.Placement.mapped
-    monkeypatch.setattr(
-        placement.Placement, "mapped", lambda *given: widths.append(given[2]) or mapped(*given)
+def test_seeds_that_do_not_fit_in_memory_run_in_chunks(monkeypatch):
+    def hungry(x):
+        square = jnp.outer(x, x)
+        return jnp.sin(square @ square).sum()
+
+    inputs, place = (
+        np.random.default_rng(0).random((20, 300), np.float32) / 10,
+        placement.Placement(20, "vmap"),
     )
-    monkeypatch.setattr(placement, "free_memory", lambda devices: 200_000)
-    _, chunked = after_steps(TINY, windows, range(10), "vmap", start)
-    assert widths[0] == 5
-    assert 1 < widths[-1] < 5
-    np.testing.assert_allclose(chunked.loss_sum, whole.loss_sum, rtol=1e-5)
+    widths, mapped = [], place.mapped
+    monkeypatch.setattr(
+        place, "mapped", lambda function, width: widths.append(width) or mapped(function, width)
+    )
+    monkeypatch.setattr(placement, "free_memory", lambda devices: 8 * 300 * 300 * 4)
+    found = place.collect(place.over_seeds(hungry)(place.scatter(inputs)))
+    assert 1 < widths[-1] < widths[0] == 10
+    np.testing.assert_allclose(found, [hungry(x) for x in inputs], rtol=1e-4)
 
 
 def test_cpu_devices_share_one_copy_of_the_series(windows):
