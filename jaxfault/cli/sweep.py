@@ -27,12 +27,7 @@ def _pairs(assignments: tuple[str, ...]) -> dict[str, str]:
 @click.option("--quick", is_flag=True, help="A few hundred steps, scored on every tenth window.")
 @click.option("--set", "settings", metavar="KEY=VALUE", multiple=True, help="Change a recipe or a network.")
 @click.option("--out", metavar="DIR", help="The folder to write, resume or extend.  [default: runs/DATA]")
-@click.option(
-    "--split",
-    type=click.Choice(["runs", "shuffled-windows"]),
-    default="runs",
-    help="shuffled-windows leaks test rows into training, and is there to show by how much.",
-)
+@click.option("--split", default="runs", help="runs, or the leaky time-blocks or shuffled-windows.")
 @click.option("--device", type=click.Choice(["cpu", "gpu", "tpu"]), help="Insist on this kind of device.")
 @click.option(
     "--mapping",

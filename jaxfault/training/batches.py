@@ -11,6 +11,7 @@ from jaxfault.data import Windows
 from jaxfault.training.random import scramble
 
 FEISTEL_ROUNDS = 6
+FARTHEST = 1e4  # in training SDs; a historian's error code, such as 1e38, would overflow any network
 
 
 class DeviceData(NamedTuple):
@@ -30,7 +31,8 @@ def device_data(windows: Windows) -> tuple[np.ndarray, ...]:
 
 
 def gather(series: Float[Array, "row sensor"], ends: Array, length: int) -> Float[Array, "batch time sensor"]:
-    return jax.vmap(lambda end: jax.lax.dynamic_slice_in_dim(series, end - length + 1, length))(ends)
+    windows = jax.vmap(lambda end: jax.lax.dynamic_slice_in_dim(series, end - length + 1, length))(ends)
+    return windows.clip(-FARTHEST, FARTHEST)
 
 
 def shuffled(key: PRNGKeyArray, places: Int[Array, " batch"], size: int) -> Int[Array, " batch"]:

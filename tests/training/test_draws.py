@@ -54,6 +54,7 @@ def test_the_sampler_favours_rare_classes_and_skips_empty_ones():
 def test_a_window_ends_on_its_row():
     series = jnp.arange(20.0).reshape(10, 2)
     np.testing.assert_array_equal(gather(series, jnp.array([2, 9]), 3), [series[:3], series[7:]])
+    assert gather(series.at[0, 0].set(1e38), jnp.array([2]), 3).max() == 1e4
 
 
 @pytest.mark.parametrize("steps", [81_700, 300])
