@@ -72,13 +72,8 @@ def take_step(scheme: Scheme, batch: Batch, step: Int[Array, ""], state: State) 
     """One explicit Euler step. Periodic events follow from the count of steps, never from summed time."""
     time = step.astype(jnp.float32) / scheme.steps_per_hour
     active_fault = jnp.where(step > sample_step(scheme, batch.normal_samples), batch.fault, 0)
-
-    def renew(segment: faults.Segment) -> faults.Segment:
-        onset = batch.normal_samples.astype(jnp.float32) / SAMPLES_PER_HOUR
-        following = faults.next_segment(segment, batch.fault, onset, batch.key, step)
-        return jax.tree.map(partial(jnp.where, time >= segment.end), following, segment)
-
-    segment = when(time >= state.segment.end.min(), renew, state.segment)
+    onset = batch.normal_samples / SAMPLES_PER_HOUR
+    segment = faults.current_segment(state.segment, time, batch.fault, onset, batch.key, step)
     conditions = faults.conditions(active_fault, faults.signals(segment, batch.fault, time))
 
     commands = scheme.commands(state.controller)

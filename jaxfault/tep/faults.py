@@ -1,13 +1,15 @@
 """The twenty faults of Downs and Vogel (1993): steps, random walks, pulses and sticking valves."""
 
-from functools import reduce
+from functools import partial, reduce
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxfault.tep import noise
+from jaxfault.tep.control import when
 from jaxfault.tep.flowsheet import Conditions
 from jaxfault.tep.state import Valves
 
@@ -73,7 +75,24 @@ def first_segment(runs: int) -> Segment:
     return Segment(zero, zero + FIRST_SEGMENT, zero + FIRST_SEGMENT, zero, zero)
 
 
-def next_segment(
+def current_segment(
+    segment: Segment,
+    time: Float[Array, ""],
+    fault: Int[Array, " run"],
+    onset: Float[Array, " run"],
+    key: noise.Key,
+    step: Int[Array, ""],
+) -> Segment:
+    """`segment`, with the next one drawn wherever it has ended."""
+
+    def renew(last: Segment) -> Segment:
+        following = _next_segment(last, fault, onset, key, step)
+        return jax.tree.map(partial(jnp.where, time >= last.end), following, last)
+
+    return when(time >= segment.end.min(), renew, segment)
+
+
+def _next_segment(
     last: Segment,
     fault: Int[Array, " run"],
     onset: Float[Array, " run"],

@@ -26,7 +26,7 @@ class Written(NamedTuple):
 
 
 def to_table(runs: Iterable[SimulatedRun]) -> "pd.DataFrame":
-    return pa.concat_tables(map(_rows, runs)).to_pandas()
+    return pa.concat_tables(map(_rows, _at_least_one(runs))).to_pandas()
 
 
 def write_table(runs: Iterable[SimulatedRun], path: str | Path) -> Written:
@@ -43,7 +43,7 @@ def write_table(runs: Iterable[SimulatedRun], path: str | Path) -> Written:
     def pieces() -> Iterator[pa.Table]:
         nonlocal written
         waiting = []
-        for run in runs:
+        for run in _at_least_one(runs):
             waiting.append(_rows(run))
             before = written.rows
             written = Written(written.runs + 1, written.rows + len(run.values), written.tripped + run.tripped)
@@ -52,10 +52,6 @@ def write_table(runs: Iterable[SimulatedRun], path: str | Path) -> Written:
                 waiting = []
         if waiting:
             yield pa.concat_tables(waiting)
-        if not written.runs:
-            raise InputError(
-                f"{path}: there are no runs to write. What `simulate` returns can be read only once."
-            )
 
     with TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as folder:
         draft, tables = Path(folder) / path.name, pieces()
@@ -64,6 +60,15 @@ def write_table(runs: Iterable[SimulatedRun], path: str | Path) -> Written:
         _refuse_existing(path)
         draft.rename(path)
     return written
+
+
+def _at_least_one(runs: Iterable[SimulatedRun]) -> Iterator[SimulatedRun]:
+    runs = iter(runs)
+    if (first := next(runs, None)) is None:
+        raise InputError(
+            "There are no runs. What `simulate` returns can be read only once; keep it in a list."
+        )
+    return chain([first], runs)
 
 
 def _rows(run: SimulatedRun) -> pa.Table:
