@@ -69,8 +69,7 @@ def test_training_is_traced_once_for_any_number_of_steps(windows):
 
 def test_seeds_that_do_not_fit_in_memory_run_in_chunks(monkeypatch):
     def hungry(x):
-        square = jnp.outer(x, x)
-        return jnp.sin(square @ square).sum()
+        return jnp.median(jnp.outer(x, x), axis=0).sum()
 
     inputs, place = (
         np.random.default_rng(0).random((20, 300), np.float32) / 10,
