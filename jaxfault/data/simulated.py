@@ -108,8 +108,8 @@ def _splits(recipe: Recipe, runs: int) -> list[Split]:
     """The split of each of a class's runs."""
     if not isinstance(runs, Integral) or not MIN_RUNS <= runs <= MAX_RUNS:
         raise InputError(
-            f"A simulated data set cannot have {runs} runs a class. Ask for {MIN_RUNS} (one each for training, "
-            f"validation and test) to {MAX_RUNS}."
+            f"A simulated data set cannot have {runs} runs a class. Ask for {MIN_RUNS} (one each for "
+            f"training, validation and test) to {MAX_RUNS}."
         )
     validation, test = (max(1, round(runs * share)) for share in (recipe.validation_share, recipe.test_share))
     sizes: dict[Split, int] = {"train": runs - validation - test, "validation": validation, "test": test}

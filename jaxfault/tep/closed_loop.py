@@ -107,7 +107,7 @@ def take_step(scheme: Scheme, batch: Batch, step: Int[Array, ""], state: State) 
 def take_samples(
     scheme: Scheme, batch: Batch, state: State, samples: Int[Array, " sample"]
 ) -> tuple[State, tuple[Float[Array, "sample sensor run"], Bool[Array, "sample run"]]]:
-    """Go on through consecutive `samples`, which count from 1. Also says which were taken before a shutdown."""
+    """Go on through consecutive `samples`, counted from 1, and flag those taken before a shutdown."""
 
     def take_sample(state: State, sample: Int[Array, ""]) -> tuple[State, tuple[Array, Array]]:
         last = sample_step(scheme, sample)

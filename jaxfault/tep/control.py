@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 from jaxtyping import Array, Bool, Int
 
 from jaxfault.tep.components import Quantity
@@ -37,6 +38,7 @@ def pi_increment(
 def when(due: Bool[Array, ""], change: Callable[[Any], Any], state: Any) -> Any:
     """`change(state)` if it is due, at no cost if it is not."""
     # A loop of at most one turn leaves its state in place, where `lax.cond` would copy it at every step.
+    # Keep the flag a constant: computing it from the carry halves the speed of the Braatz scheme.
     return jax.lax.while_loop(
-        lambda carry: carry[0], lambda carry: (~carry[0], change(carry[1])), (due, state)
+        lambda carry: carry[0], lambda carry: (jnp.array(False), change(carry[1])), (due, state)
     )[1]
