@@ -12,13 +12,13 @@ from benchmarks.race.work import Setup, Timing, Work, cores, measure
 JAX, TORCH = "benchmarks.race.in_jax", "benchmarks.race.in_torch"
 # glibc otherwise returns large blocks to the system after every step, and faults them in again.
 ALLOCATOR = (("MALLOC_MMAP_THRESHOLD_", str(2**31 - 1)), ("MALLOC_TRIM_THRESHOLD_", str(2**31 - 1)))
-PER_CORE = (("fused", True), ("threads", 1))
+PER_CORE = (("tuned", True), ("threads", 1))
 HAS_GPU = shutil.which("nvidia-smi") is not None
 
 SETUPS = {
     "jaxfault": Setup(f"{JAX}:ours"),
     "torch-eager": Setup(f"{TORCH}:loop"),
-    "torch-tuned": Setup(f"{TORCH}:loop", (("fused", True),), False, ALLOCATOR),
+    "torch-tuned": Setup(f"{TORCH}:loop", (("tuned", True),), False, ALLOCATOR),
     "torch-per-core": Setup(f"{TORCH}:loop", PER_CORE, True, ALLOCATOR),
     "torch-compile": Setup(f"{TORCH}:loop", (*PER_CORE, ("compiled", True)), not HAS_GPU, ALLOCATOR),
     "torch-func": Setup(f"{TORCH}:ensemble", (), False, ALLOCATOR),

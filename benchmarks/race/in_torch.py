@@ -37,24 +37,29 @@ def _repeated(step: Callable[[], object], seeds: int = 1) -> Contender:
     return run
 
 
-def _monte_carlo(network: nn.Module, windows: Tensor) -> Tensor:
-    """All passes at once, with the layers before the first dropout computed once."""
+def _whole_passes(network: nn.Module, windows: Tensor) -> Tensor:
+    """Monte Carlo dropout as it is usually written."""
+    outputs = [network(windows) for _ in range(MC_PASSES)]
+    return torch.stack([output[0][0] for output in outputs] if isinstance(network, SAUPGA) else outputs)
+
+
+def _shared_passes(network: nn.Module, windows: Tensor) -> Tensor:
+    """The same, with the layers before the first dropout computed once."""
     if isinstance(network, SAUPGA):
         return network(windows, MC_PASSES)[0]
     features = network.cnn(windows.mT).mT
     return torch.stack([network.head(network.encoder(features).mean(1)) for _ in range(MC_PASSES)])
 
 
-def loop(
-    work: Work, fused: bool | None = None, compiled: bool = False, threads: int | None = None
-) -> Contender:
+def loop(work: Work, tuned: bool = False, compiled: bool = False, threads: int | None = None) -> Contender:
     """The usual loop. It takes seeds one after another, so one seed's rate is the rate of all."""
     if threads:
         torch.set_num_threads(threads)
     network, draw = MODELS[work.model](work.sensors, CLASSES).to(DEVICE), _batches(work)
-    optimizer = optimizer_of(work.model, network.parameters(), fused)
+    optimizer = optimizer_of(work.model, network.parameters(), fused=tuned or None)
     class_weights = torch.ones(CLASSES, device=DEVICE) if work.model == "sau-pga" else None
-    function = {"train": loss_of, "predict": lambda network, x: network(x), "mc": _monte_carlo}[work.task]
+    passes = _shared_passes if tuned else _whole_passes
+    function = {"train": loss_of, "predict": lambda network, x: network(x), "mc": passes}[work.task]
     if compiled:
         function = torch.compile(function, mode="reduce-overhead" if DEVICE == "cuda" else None)
 
