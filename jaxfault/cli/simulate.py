@@ -1,6 +1,5 @@
 """`jaxfault simulate`."""
 
-import re
 from itertools import chain
 from pathlib import Path
 
@@ -45,7 +44,8 @@ def simulate(control: str, faults: str, runs: int, hours: float, onset: float, s
 
 
 def _numbers(text: str) -> range:
-    found = re.fullmatch(r"\s*(\d+)\s*(?:-\s*(\d+)\s*)?", text)
-    if found and (numbers := range(int(found[1]), int(found[2] or found[1]) + 1)):
+    from jaxfault.data.names import number_range
+
+    if numbers := number_range(text):
         return numbers
     raise InputError(f"--faults has {text!r}. Give numbers and rising ranges, such as 0,4,10-12.")

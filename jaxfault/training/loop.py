@@ -92,7 +92,8 @@ class SeedGroup:
             while step < check_step and self.placement.collect(state.active).any():
                 steps, began = min(stretch, check_step - step), time.monotonic()
                 state = jax.block_until_ready(self.advance(state, self.data, np.int32(steps)))
-                stretch = agreed(max(1, int(steps * STRETCH_SECONDS / (time.monotonic() - began))))
+                fitting = int(steps * STRETCH_SECONDS / (time.monotonic() - began))
+                stretch = agreed(max(1, min(fitting, 3 * stretch)))  # short at first, for an early estimate
                 step += steps
                 progress.advance(steps)
                 if step == check_step:

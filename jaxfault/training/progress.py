@@ -6,7 +6,7 @@ from tqdm.auto import tqdm
 
 from jaxfault.progress import progress_bar, say
 
-ESTIMATE_AFTER_SECONDS = 3.0
+ESTIMATE_AFTER_SECONDS = 1.5
 LONG_SECONDS = 20 * 60
 
 
@@ -33,7 +33,7 @@ class Progress:
     def advance(self, work: float) -> None:
         if self.bar is None or not self.show:
             return
-        self.bar.update(min(work, self.bar.total - self.bar.n))
+        self.bar.update(min(work + 1e-6, self.bar.total - self.bar.n))  # rounding must not end it at 99%
         elapsed = time.monotonic() - self.began
         if not self.estimated and elapsed >= ESTIMATE_AFTER_SECONDS:
             self.estimated = True
