@@ -24,6 +24,7 @@ def list_files(path: Path, options: ReadOptions) -> list[Path]:
     if not path.is_dir():
         return [path]
     log = Path(options.events).resolve() if isinstance(options.events, str | Path) else None
+    sweeps = [marker.parent for marker in path.rglob("sweep.json")]  # results kept beside their data
     files = [
         file
         for file in path.rglob("*")
@@ -31,6 +32,7 @@ def list_files(path: Path, options: ReadOptions) -> list[Path]:
         and not any(part.startswith((".", "~$", "__MACOSX")) for part in file.relative_to(path).parts)
         and file.stem.lower() not in PAPERWORK
         and file.resolve() != log
+        and not any(map(file.is_relative_to, sweeps))
     ]
     return sorted(files, key=lambda file: (natural_order(file.as_posix()), file))
 
