@@ -11,7 +11,7 @@ import numpy as np
 from jaxfault.data import Dataset
 from jaxfault.results.folder import ENSEMBLE, Draft, SweepFolder
 from jaxfault.results.predictions import Truth, as_records, pool_members, summarise_passes
-from jaxfault.results.scores import score_predictions
+from jaxfault.results.scores import PROMISED, score_predictions
 from jaxfault.runtime import environment
 from jaxfault.stats import fit_temperature
 from jaxfault.training.loop import SeedGroup
@@ -33,7 +33,7 @@ class Ledger:
 
     def finish(self, draft: Draft, facts: dict[str, Any], temperature: float | None, **more: Any) -> None:
         """Score a draft's test predictions and make it final. A diverged seed has no temperature."""
-        result: dict[str, Any] = {"metrics": {}}
+        result: dict[str, Any] = {"metrics": dict.fromkeys(PROMISED)}
         if temperature is not None:
             records = draft.predictions("test")
             result = score_predictions(

@@ -58,7 +58,9 @@ def run_sweep(
         make_plan(model.recipe, len(windows[model.recipe.window].train))
 
     longest = windows[max(windows)]
-    folder = SweepFolder(out or Path("runs") / (path_name(Path(dataset.name).stem) + "-quick" * quick))
+    folder = SweepFolder(
+        out or Path("runs") / (path_name(Path(dataset.name).resolve().stem) + "-quick" * quick)
+    )
     protocol = {"quick": quick, "split": split}
     identities = {model.name: model.identity() for model in chosen}
     with folder.writing(_data_record(longest), protocol, identities) if writes else nullcontext():

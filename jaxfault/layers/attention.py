@@ -9,12 +9,13 @@ from jaxtyping import Array, Float
 from jaxfault.layers.activations import gelu, softmax
 from jaxfault.layers.dense import Dense, uniform
 from jaxfault.layers.dropout import Dropout
-from jaxfault.layers.fusion import on_cpu, stored
+from jaxfault.layers.fusion import stored
 from jaxfault.layers.norm import LayerNorm
 
 Heads = Float[Array, "head feature time batch"]
 
-# Up to this many steps, a CPU does better with multiply-adds along the batch than with many tiny matmuls.
+# Up to this many steps, multiply-adds along the batch beat many tiny matmuls. The choice is the same on
+# every device, because the two forms lay out a seed's dropout masks differently.
 SHORT_WINDOW = 32
 
 
@@ -64,7 +65,7 @@ class SelfAttention(nn.Module):
             return stored(projected.reshape(self.heads, -1, *x.shape[1:]))
 
         query = split_heads("query", (self.heads / width) ** 0.5)
-        attend = _attend_along_batch if on_cpu() and x.shape[1] <= SHORT_WINDOW else _attend_by_matmul
+        attend = _attend_along_batch if x.shape[1] <= SHORT_WINDOW else _attend_by_matmul
         mixed = attend(query, split_heads("key"), split_heads("value"), self.dropout)
         return Dense(width, bias_init=zeros, name="out")(mixed.reshape(x.shape))
 

@@ -44,4 +44,4 @@ class Recipe:
     variance_penalty: Weight = 0.0  # on the disagreement of two dropout passes
     attention_penalty: Weight = 0.0  # on confidence times the attention given to uncertain sensors
 
-    mc_passes: Annotated[int, Meta(ge=0, le=1000)] = 0  # Monte Carlo dropout passes of the final predictions
+    mc_passes: Annotated[int, Meta(ge=0, le=200)] = 0  # Monte Carlo dropout passes of the final predictions

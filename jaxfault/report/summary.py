@@ -36,7 +36,7 @@ def summary(folder: SweepFolder) -> str:
     """Mean ± SD over seeds on the test split, for each model, and then the ensembles."""
     rows = [["model", "seeds", "params", *COLUMNS.values()]]
     for model, seeds in folder.metrics.groupby("model", sort=False):
-        good = seeds[seeds.status == "ok"].reindex(columns=list(COLUMNS))
+        good = seeds[seeds.status == "ok"]
         count = str(len(good)) + (f" of {len(seeds)}" if len(good) < len(seeds) else "")
         rows.append(
             [str(model), count, f"{seeds.params.iloc[0]:,}", *(mean_and_sd(good[name]) for name in COLUMNS)]

@@ -212,7 +212,8 @@ class SweepFolder:
                     {"model": model, "seed": seed} | row | result["stamps"]
                     for row in ([found] if part == "metrics" else found)
                 ]
-        return pd.DataFrame(rows, columns=None if rows else ["model", "seed"])
+        table = pd.DataFrame(rows, columns=None if rows else ["model", "seed"])
+        return table.where(table.notna(), np.nan).infer_objects()  # a column of nulls is numeric too
 
     def _model(self, model: str) -> Path:
         return self.path / "models" / path_name(model)

@@ -16,7 +16,7 @@ class Truth(NamedTuple):
     # Every row that a test window covers, at any stride, so that delays count from the true onset.
     labels: Int[np.ndarray, " row"]
     runs: Int[np.ndarray, " row"]  # positions in the dataset's runs
-    stretches: Int[np.ndarray, " row"]  # a run can reach the test split in several unbroken stretches
+    stretches: Int[np.ndarray, " row"]  # of unbroken test rows; an event goes on across a gap
     times: Float[np.ndarray, " row"]
     rows: Int[np.ndarray, " row"]  # in the dataset's runs laid end to end
     at: Int[np.ndarray, " window"]  # the row on which each test prediction ends
@@ -27,17 +27,36 @@ class Truth(NamedTuple):
         return self.labels[self.at]
 
 
+def _event_numbers(windows: Windows) -> Int[np.ndarray, " row"]:
+    """A number for each stretch of one label in one recording, whatever gaps cut it into runs."""
+    recording = np.empty(len(windows.dataset.runs), np.int32)
+    for number, pieces in enumerate(windows.dataset.recordings()):
+        recording[pieces] = number
+    changes = (np.diff(recording[windows.run]) != 0) | (np.diff(windows.labels) != 0)
+    return np.cumsum(np.r_[False, changes], dtype=np.int32)
+
+
+def _test_rows(windows: Windows, events: np.ndarray) -> Int[np.ndarray, " row"]:
+    """The rows of every test window, and those parts of their events that were too short to hold one."""
+    ends, edges = np.concatenate([windows.test, windows.test_pre_onset]), np.zeros(len(events) + 1, np.int8)
+    edges[ends - windows.length + 1] += 1
+    edges[ends + 1] -= 1
+    covered = np.cumsum(edges[:-1], dtype=np.int32) > 0
+    is_scrap = (np.bincount(windows.run) < windows.length)[windows.run]
+    return np.flatnonzero(covered | (is_scrap & np.isin(events, events[covered]))).astype(np.int32)
+
+
 def make_truth(windows: Windows, stride: int) -> Truth:
-    size, every_end = len(windows.labels), np.concatenate([windows.test, windows.test_pre_onset])
-    opened = np.bincount(every_end - windows.length + 1, minlength=size + 1)
-    rows = np.flatnonzero(np.cumsum(opened - np.bincount(every_end + 1, minlength=size + 1))).astype(np.int32)
+    events = _event_numbers(windows)
+    rows = _test_rows(windows, events)
     runs = windows.run[rows]
+    breaks = (np.diff(rows) > 1) | ((np.diff(runs) != 0) & (np.diff(events[rows]) != 0))
     ends = np.sort(np.concatenate([windows.test[::stride], windows.test_pre_onset[::stride]]))
     return Truth(
         validation_labels=windows.labels[windows.validation[::stride]],
         labels=windows.labels[rows],
         runs=runs,
-        stretches=np.cumsum(np.r_[0, (np.diff(rows) > 1) | (np.diff(runs) != 0)], dtype=np.int32),
+        stretches=np.cumsum(np.r_[False, breaks], dtype=np.int32),
         times=windows.times[rows],
         rows=rows,
         at=np.searchsorted(rows, ends).astype(np.int32),
@@ -77,6 +96,6 @@ def pool_members(members: list[np.ndarray], temperature: float | None) -> np.nda
     has_head = "detection" in (members[0].dtype.names or ())
     detection = np.stack([records["detection"] for records in members]) if has_head else None
     pooled = pass_uncertainty(logits).probabilities
-    return as_records(
-        **summarise_passes(logits, detection, temperature) | {"logits": np.log(pooled.clip(1e-37))}
-    )
+    fields = summarise_passes(logits, detection, temperature) | {"logits": np.log(pooled.clip(1e-37))}
+    # Its entropy is that of the pooled logits, like its other scores.
+    return as_records(**{name: values for name, values in fields.items() if not name.startswith("entropy")})

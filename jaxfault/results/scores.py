@@ -9,6 +9,8 @@ from jaxfault.results.predictions import Truth
 from jaxfault.stats import calibration_scores, class_scores, confusion_matrix, detection_scores
 
 CALIBRATION = ("nll", "brier", "ece", "mce", "classwise_ece", "entropy")
+# The columns that the table has even where every seed has diverged.
+PROMISED = ("accuracy", "macro_f1", "weighted_f1", "precision", "recall", "temperature", *CALIBRATION)
 
 
 def score_predictions(

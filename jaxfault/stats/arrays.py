@@ -32,12 +32,13 @@ def ratio(part: ArrayLike, whole: ArrayLike) -> np.ndarray:
     return np.asarray(part) / np.where(np.asarray(whole) > 0, whole, np.nan)
 
 
-def log_softmax(logits: Float[np.ndarray, "class ..."]) -> Float[np.ndarray, "class ..."]:
+def log_softmax(logits: Float[np.ndarray, "class ..."], temperature: float) -> Float[np.ndarray, "class ..."]:
     """Along the first axis, where NumPy is several times faster than along a short last one."""
+    logits = logits.astype(np.promote_types(logits.dtype, np.float32), copy=False)
     top = logits.max(0)
     if not np.isfinite(top).all():
         raise InputError("The scores hold NaN or infinity. Leave out the run that diverged.")
-    shifted = logits - top
+    shifted = (logits - top) / float(temperature)
     return shifted - np.log(np.exp(shifted).sum(0))
 
 

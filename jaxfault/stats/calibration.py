@@ -47,7 +47,7 @@ def _blocks(
     """Labels with their log-probabilities, as `class window`."""
     for start in range(0, len(labels), BLOCK):
         block = np.ascontiguousarray(logits[start : start + BLOCK].T)
-        yield labels[start : start + BLOCK], log_softmax(block / float(temperature))
+        yield labels[start : start + BLOCK], log_softmax(block, temperature)
 
 
 def _of_label(values: Float[np.ndarray, "class window"], labels: np.ndarray) -> np.ndarray:
@@ -88,7 +88,7 @@ def as_logits(logits: ArrayLike | None, probabilities: ArrayLike | None) -> Arra
     if not ((probabilities >= 0).all() and np.allclose(probabilities.sum(-1), 1, atol=1e-2)):
         raise InputError("Each window's probabilities must be at least 0 and sum to 1, with no NaN.")
     with np.errstate(divide="ignore"):
-        return np.log(probabilities)
+        return np.log(probabilities, dtype=np.promote_types(probabilities.dtype, np.float32))
 
 
 def calibration_scores(
@@ -109,7 +109,7 @@ def calibration_scores(
     for truth, log_p in _blocks(labels, scores, temperature):
         p = np.exp(log_p)
         # The allowance keeps a probability that lies on an edge from being rounded into the next bin.
-        place = (p * bins - 1e-5).astype(np.intp)
+        place = (p * (bins * (1 - 1e-6))).astype(np.intp)
         top = p.argmax(0)
         for row, weights in enumerate((None, _of_label(p, top), top == truth)):
             by_bin[row] += np.bincount(_of_label(place, top), weights, bins)

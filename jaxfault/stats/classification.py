@@ -37,8 +37,9 @@ def confusion_matrix(
     return np.bincount(labels * size + predicted, minlength=size * size).reshape(size, size)
 
 
-def class_scores(confusion: Int[np.ndarray, "true predicted"]) -> ClassScores:
+def class_scores(confusion: ArrayLike) -> ClassScores:
     """Accuracy, F1, precision and recall, from a confusion matrix."""
+    confusion = np.asarray(confusion)
     right, support, called = confusion.diagonal(), confusion.sum(1), confusion.sum(0)
     if not support.sum():
         raise InputError("The confusion matrix is empty, so there is nothing to score.")

@@ -1,5 +1,6 @@
 """Whether faults are noticed, how soon, and at what cost in false alarms."""
 
+from numbers import Integral
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ class DetectionScores(NamedTuple):
     false_alarm_rate: float  # normal windows that do; for one fault, those of the runs in which it occurs
     correct_diagnosis_rate: float  # detected faulty windows that are given the right class
     delay_samples: float  # the mean over detected events, from the onset to the first alarm
-    delay_time: float
+    delay_time: float  # in the unit of the times; seconds for dates
     events: int
     missed_events: int
 
@@ -47,7 +48,11 @@ def detection_scores(
     labels, predicted = as_labels(labels, "labels"), as_labels(predicted, "predictions")
     rows, runs = np.arange(len(labels)), np.asarray(runs)
     at = rows if at is None else np.asarray(at)
-    times = np.full(len(rows), np.nan) if times is None else np.asarray(times, float)
+    times = np.full(len(rows), np.nan) if times is None else np.asarray(times)
+    if times.dtype.kind in "mM":
+        times = (times - times[0]) / np.timedelta64(1, "s")
+    if not isinstance(normal, Integral) or normal < 0:
+        raise InputError(f"`normal` must be the class number of normal operation, not {normal!r}.")
     alarm = predicted != normal if alarm is None else np.asarray(alarm)
     check_lengths(labels=labels, runs=runs, times=times)
     check_lengths(rows=at, predicted=predicted, alarm=alarm)

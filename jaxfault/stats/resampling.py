@@ -25,10 +25,11 @@ def bootstrap_runs(
 
     One run says nothing about the spread over runs, so its interval is NaN.
     """
+    totals = np.asarray(totals, float)
     runs, estimate = len(totals), float(np.asarray(statistic(totals.sum(0))))
     if runs < 2:
         return Interval(estimate, np.nan, np.nan)
-    random, totals = np.random.default_rng(seed), totals.astype(float)
+    random = np.random.default_rng(seed)
     draws = (np.bincount(random.integers(runs, size=runs), minlength=runs) for _ in range(resamples))
     low, high = np.percentile(
         np.array([statistic(np.tensordot(draw, totals, 1)) for draw in draws]), [2.5, 97.5]

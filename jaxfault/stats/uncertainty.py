@@ -36,7 +36,7 @@ def pass_uncertainty(logits: Float[np.ndarray, "pass window class"], temperature
     """Entropy and predictive variance over dropout passes, or over the members of an ensemble."""
     if np.ndim(logits) != 3:
         raise InputError(f"Expected logits of shape (passes, windows, classes), not {np.shape(logits)}.")
-    p = np.exp(log_softmax(np.ascontiguousarray(np.moveaxis(logits, -1, 0)) / float(temperature)))
+    p = np.exp(log_softmax(np.ascontiguousarray(np.moveaxis(logits, -1, 0)), temperature))
     mean = p.mean(1)
     return Uncertainty(mean.T, entropy(mean), p.var(1).sum(0))
 

@@ -9,7 +9,7 @@ import psutil
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jaxfault.errors import unknown_name
+from jaxfault.errors import InputError, unknown_name
 from jaxfault.layers.fusion import on_cpu, tuned_jit
 
 Mapping = Literal["auto", "vmap", "loop"]
@@ -104,13 +104,17 @@ class Placement:
         width = self.share if self.vectorised else 1
         while True:
             jitted = tuned_jit(self.mapped(function, width), donate_argnums=(0,) if donate else ())
-            if width == 1:
-                return jitted
             needed = jitted.lower(*arguments).compile().memory_analysis().temp_size_in_bytes
-            share_that_fits = 0.8 * free_memory(self.devices) / max(needed, 1)
-            if agreed(share_that_fits >= 1):
+            free = free_memory(self.devices)
+            share_that_fits = agreed(0.8 * free / max(needed, 1))
+            if share_that_fits >= 1:
                 return jitted
-            width = agreed(max(1, int(width * share_that_fits)))
+            if width == 1:
+                raise InputError(
+                    f"One seed needs {needed / 1e9:.1f} GB, and a device has {free / 1e9:.1f} GB free. "
+                    "Use a smaller window, batch_size, network or mc_passes, in another folder."
+                )
+            width = max(1, int(width * share_that_fits))
 
     def _put(self, tree: Any, spec: PartitionSpec) -> Any:
         sharding = NamedSharding(self.mesh, spec)

@@ -115,7 +115,9 @@ class Trainer:
             return loss, jax.tree.map(lambda x: x[0], moved)
 
         params = learner.variables["params"]
-        (loss, moved), gradients = jax.value_and_grad(loss_of, has_aux=True)(params)
+        # Hand-written backward passes are traced here, after `forward` has left its own such block.
+        with jax.default_matmul_precision(self.recipe.precision):
+            (loss, moved), gradients = jax.value_and_grad(loss_of, has_aux=True)(params)
         updates, opt_state = self.optimizer.update(gradients, learner.opt_state, params)
         variables = learner.variables | moved | {"params": optax.apply_updates(params, updates)}
         return Learner(learner.step + 1, variables, opt_state, learner.loss_sum + loss)

@@ -88,6 +88,19 @@ def test_calibration_is_scikit_learns():
     np.testing.assert_allclose(scores.class_ece, [np.dot(*gaps(labels == c, p[:, c])[:2]) for c in range(4)])
 
 
+def test_half_precision_scores_and_many_bins_give_the_same_calibration():
+    labels, logits = calibrated()
+    half = (10 * logits).astype(np.float16)
+    ours, exact = (stats.calibration_scores(labels, logits=x, bins=500) for x in (half, half.astype(float)))
+    assert ours[:7] == pytest.approx(exact[:7], abs=1e-3)
+    assert np.isfinite(stats.pass_uncertainty(half[None]).entropy).all()
+
+
+def test_a_delay_between_dates_is_in_seconds():
+    times = np.datetime64("2024-01-01", "us") + np.arange(4) * np.timedelta64(1, "m")
+    assert stats.detection_scores([0, 1, 1, 1], [0, 0, 0, 1], [0] * 4, times=times).overall.delay_time == 120
+
+
 def test_the_temperature_undoes_a_known_scaling():
     labels, logits = calibrated(20_000)
     assert stats.fit_temperature(labels, 3 * logits) == pytest.approx(3, rel=0.03)
@@ -145,6 +158,7 @@ def test_the_bootstrap_takes_its_width_from_runs_and_not_from_windows():
         (lambda: stats.confusion_matrix([0, 1], [0]), "one length"),
         (lambda: stats.selective_risk([True], [np.nan]), "NaN"),
         (lambda: stats.detection_scores([0, 1, 0], [0, 1, 0], [0, 1, 0]), "lie together"),
+        (lambda: stats.detection_scores([0], [0], [0], normal="normal"), "class number"),
         (lambda: stats.hard_subset([0], [[1.0, 0.0]], [[1.0, 0.0]], [0]), "empty"),
     ],
 )

@@ -16,6 +16,8 @@ from sklearn import metrics as sklearn
 
 from jaxfault import InputError, SweepFolder, load, make_windows, run_sweep, summary
 from jaxfault.results.files import csv_text
+from jaxfault.results.predictions import make_truth
+from jaxfault.stats import detection_scores
 from jaxfault.training.random import Stream, seed_key
 from tests.plants import TINY, Tiny, plant
 
@@ -156,6 +158,34 @@ def test_a_diverged_seed_is_named_and_harms_no_other(folder, tmp_path, mapping):
     assert "2 of 3" in summary(cursed)
     assert "diverged and left out of the means: seed 1" in summary(cursed)
     assert list(cursed.ensembles.members) == [2]
+
+
+def test_a_sweep_whose_every_seed_diverges_still_has_its_table(tmp_path):
+    ruined = sweep(tmp_path, seeds=2, settings={"learning_rate": 1e30})
+    assert pd.read_csv(tmp_path / "metrics.csv")[["accuracy", "macro_f1", "nll", "ece"]].isna().all(axis=None)
+    assert ruined.metrics.macro_f1.dtype == float
+    assert "0 of 2" in summary(ruined)
+
+
+def test_results_written_inside_the_data_folder_are_not_read_as_data(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, run in plant().groupby("run"):
+        run.to_csv(f"{name}.csv", index=False)
+    first = sweep(None, data=".", seeds=1)
+    assert first.path.parts == ("runs", tmp_path.name)
+    pd.testing.assert_frame_equal(sweep(None, data=".", seeds=1).metrics, first.metrics)
+
+
+@pytest.mark.parametrize("gap", [(25, 35), (18, 22)], ids=["after the onset", "around the onset"])
+def test_delay_counts_from_the_onset_across_gaps_in_an_event(gap):
+    table = plant(runs=5, onset=15)
+    row = table.time * 2
+    table = table[~row.between(*gap) & ~row.between(10, 14)]
+    windows = make_windows(load(table, fill_limit=0), 5)
+    truth = make_truth(windows, 1)
+    predicted = truth.test_labels * (truth.times[truth.at] >= 25)
+    found = detection_scores(truth.labels, predicted, truth.stretches, at=truth.at, times=truth.times).overall
+    assert (found.events, found.missed_events, found.delay_time) == (2, 0, 25 - 7.5)
 
 
 def test_each_seed_stops_by_its_own_patience(tmp_path):

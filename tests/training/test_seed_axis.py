@@ -6,8 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxfault import load, make_windows
-from jaxfault.layers import attention, conv, fusion
+from jaxfault import InputError, load, make_windows
+from jaxfault.layers import conv, fusion
 from jaxfault.models import MODELS
 from jaxfault.training import placement, prediction
 from jaxfault.training.loop import SeedGroup, fitted_constants
@@ -85,6 +85,14 @@ def test_seeds_that_do_not_fit_in_memory_run_in_chunks(monkeypatch):
     np.testing.assert_allclose(found, [hungry(x) for x in inputs], rtol=1e-4)
 
 
+def test_a_seed_too_large_for_the_memory_is_refused(windows, monkeypatch):
+    group = SeedGroup(TINY, windows, [0])
+    state = group.placement.scatter(group.start({}))
+    monkeypatch.setattr(placement, "free_memory", lambda devices: 1000)
+    with pytest.raises(InputError, match="batch_size"):
+        group.advance(state, group.data, np.int32(1))
+
+
 def test_cpu_devices_share_one_copy_of_the_series(windows):
     shards = SeedGroup(TINY, windows, [0, 1]).data.series.addressable_shards
     assert [shard.data.unsafe_buffer_pointer() for shard in shards] == [windows.series.ctypes.data] * 2
@@ -97,7 +105,7 @@ def test_an_accelerators_form_of_the_step_lowers_for_it_and_gives_the_cpus_loss(
     model = MODELS[name].with_settings(window=5, batch_size=8, warmup=0.0)
     start, on_cpu = after_steps(model, windows, [0, 1, 2])
     jax.clear_caches()
-    for module in (attention, conv, fusion, placement, prediction):
+    for module in (conv, fusion, placement, prediction):
         monkeypatch.setattr(module, "on_cpu", lambda: False)
     try:
         group = SeedGroup(model, windows, [0, 1, 2])
@@ -105,7 +113,10 @@ def test_an_accelerators_form_of_the_step_lowers_for_it_and_gives_the_cpus_loss(
         arguments = group.placement.scatter(start), group.data, np.int32(3)
         for platform in ("tpu", "cuda"):
             exported = jax.export.export(step, platforms=[platform])(*arguments)
-            assert "dot_general" in exported.mlir_module()
+            products = [
+                line for line in exported.mlir_module().splitlines() if "stablehlo.dot_general" in line
+            ]
+            assert {"HIGHEST" in line for line in products} == {True}
             assert "optimization_barrier" not in exported.mlir_module()
         np.testing.assert_allclose(step(*arguments).learner.loss_sum[:3], on_cpu.loss_sum, rtol=1e-4)
     finally:
