@@ -15,10 +15,12 @@ from jaxtyping import Bool, Float, Int
 from jaxfault.data.names import UNIT, bare, folded
 from jaxfault.data.numbers import NumberColumn, is_text, readings_of
 from jaxfault.data.options import DateOrder
+from jaxfault.data.runs import stretches
 from jaxfault.errors import InputError
 
 Seconds = Float[np.ndarray, " row"]
 Place = Callable[[int], str]
+Series = Int[np.ndarray, " row"] | None
 
 HOUR, DAY = 3600, 86400
 SECONDS = {"ms": 1e-3, "s": 1, "sec": 1, "second": 1, "min": 60, "minute": 60, "h": HOUR, "hr": HOUR}
@@ -39,6 +41,12 @@ def unit_seconds(unit: str) -> float | None:
     return SECONDS.get(unit) or SECONDS.get(unit.removesuffix("s"))
 
 
+def with_days(days: pa.ChunkedArray, times: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A column of dates and one of times of day as one. It is blank where either is."""
+    days, times = (pc.utf8_trim_whitespace(cells.cast(pa.string())) for cells in (days, times))
+    return pc.binary_join_element_wise(pc.replace_substring_regex(days, r" 00:00:00(\.0+)?$", ""), times, " ")
+
+
 @dataclass
 class Clock:
     """Reads times, and remembers how, so that an event log is read as its data was.
@@ -54,16 +62,21 @@ class Clock:
     rule: str | None = None  # the zone whose clock changes the data shows, where none was named
     strict: bool = False  # whether the date matters even where all rows share it
     note: str | None = None  # what was assumed
+    spelling: str | None = None  # the form of the dates that showed `order`, where none was given
+    of_day: bool = False  # times of day without a date, as seconds since the first midnight
 
     def read(
         self,
         cells: pa.ChunkedArray,
         heading: str,
         place: Place,
-        series: Int[np.ndarray, " row"],
+        series: Series,
         mark: str | None = None,
     ) -> Seconds:
-        """NaN where a cell has no digit, as in a totals row. Each value of `series` has its own order."""
+        """NaN where a cell has no digit, as in a totals row.
+
+        The rows of each value of `series` stand in order. None says that the rows' order means nothing.
+        """
         if pa.types.is_duration(cells.type):
             self.unit = "s"
             return np.asarray(cells.to_numpy() / np.timedelta64(1, "s"))
@@ -71,7 +84,7 @@ class Clock:
             cells = cells.cast(pa.string()) if pa.types.is_temporal(cells.type) else cells
             sample = cells.drop_null()[:50].to_pylist() if is_text(cells) else []
             if all(readings_of(text) or not re.search(r"\d", text) for text in sample):
-                return self._numbers(cells, heading, place, mark)
+                return self._numbers(cells, heading, place, series, mark)
             for iso in (pa.timestamp("ns"), pa.timestamp("ns", "UTC")):
                 with suppress(pa.ArrowInvalid):
                     cells[:50].cast(iso)  # a failing cast is slow, so ask a few cells first
@@ -82,14 +95,15 @@ class Clock:
             zoned = cells.type.tz is not None
         else:
             seconds, zoned, dated = self._spelled(cells, place)
-            if not dated:  # times of day, which start again at midnight
-                self.unit, known = "s", ~np.isnan(seconds)
-                seconds[known] = np.unwrap(seconds[known], period=DAY)
-                return seconds
-        self.unit, self.dated, self.zoned = "s", True, zoned or bool(self.zone)
+            if not dated:
+                self.unit, self.of_day = "s", not (seconds > DAY).any()  # more is time elapsed
+                return _past_midnight(seconds, series) if self.of_day and series is not None else seconds
+        self.unit, self.dated, self.zoned = "s", True, zoned
         return seconds if zoned else self._from_wall_clock(seconds, series, place)
 
-    def _numbers(self, cells: pa.ChunkedArray, heading: str, place: Place, mark: str | None) -> Seconds:
+    def _numbers(
+        self, cells: pa.ChunkedArray, heading: str, place: Place, series: Series, mark: str | None
+    ) -> Seconds:
         reader = NumberColumn(heading, mark)
         times = reader.convert(cells.combine_chunks(), place)
         if odd := [text for text in reader.texts if re.search(r"\d", text)]:
@@ -103,7 +117,7 @@ class Clock:
             digits = pd.Series(np.floor(times * (1e6 if days else 1))).astype("Int64").astype("str")
             wall = _seconds(pd.to_datetime(digits, format="%Y%m%d%H%M%S", errors="coerce").to_numpy())
             self.unit, self.dated = "s", True
-            return self._from_wall_clock(wall, np.zeros(len(wall), int), place)
+            return self._from_wall_clock(wall, series, place)
         for per_second in (1, 1e3, 1e6, 1e9):
             if 9e8 < low / per_second <= high / per_second < 4e9:
                 self.unit, self.dated, self.zoned = "s", True, True
@@ -111,7 +125,7 @@ class Clock:
         if 3e4 < low <= high < 7e4 and not unit_seconds(unit) and _are_days(times, heading):
             self.unit, self.dated, self.note = "s", True, "Read the times as a spreadsheet's days since 1899"
             wall = np.round((times - 25569) * DAY, 1)
-            return self._from_wall_clock(wall, np.zeros(len(wall), int), place)
+            return self._from_wall_clock(wall, series, place)
         return times
 
     def _spelled(self, cells: pa.ChunkedArray, place: Place) -> tuple[Seconds, bool, bool]:
@@ -148,46 +162,57 @@ class Clock:
         if not pc.any(pc.match_substring_regex(days, r"\d")).as_py():
             return clock[which], False, False
 
-        orders: list[DateOrder] = [self.order] if self.order else ["dmy", "mdy"]
+        first = int(np.argmax(present[which]))
+        example = days[which[first]].as_py()
+        spelling = re.sub(r"\d\d?", "0", example) + " AM" * bool(np.isfinite(half).any())
+        if self.spelling not in (None, spelling):  # an event log that another program wrote
+            self.order = None
+        orders: list[DateOrder] = [self.order] if self.order else ["dmy", "mdy", "ymd"]
         readings = {
             order: each(days, _day_reader(order)) + np.where(hour > 24, np.nan, clock) for order in orders
         }
         faults = {order: present & np.isnan(seconds) for order, seconds in readings.items()}
         possible = {order: seconds for order, seconds in readings.items() if not faults[order].any()}
+        # Nearly any 03/04/24 can be read with the year first, so that reading must make better sense.
+        year_first = None if self.order else possible.pop("ymd", None)
         if not possible:
-            raise fail(min(faults.values(), key=np.sum))
-        first = int(np.argmax(present[which]))
-        order = self._choose_order(possible, days[which[first]].as_py(), place(first))
+            raise fail(min((faults[order] for order in orders[:2]), key=np.sum))
+        if year_first is not None and _jumps(year_first) < min(map(_jumps, possible.values())):
+            possible = {"ymd": year_first}
+        known = self.order
+        order = self._choose_order(possible, example, place(first))
+        if self.order != known:
+            self.spelling = spelling
         return possible[order][which], bool(zoned.any()), True
 
     def _choose_order(self, readings: dict[DateOrder, Seconds], example: str, place: str) -> DateOrder:
         if len(readings) == 2 and np.array_equal(readings["dmy"], readings["mdy"], equal_nan=True):
             return "dmy"
         if len(readings) == 2 and "." not in example:  # nobody writes the month first with dots
-            # Read the wrong way round, a history jumps by a month at every midnight.
             steps = {order: np.diff(np.unique(times[~np.isnan(times)])) for order, times in readings.items()}
-            jumps = {order: int((step > 27 * DAY).sum()) for order, step in steps.items()}
             close = {order: int((step < DAY / 2).sum()) for order, step in steps.items()}
             one_day = np.ptp(readings["dmy"][~np.isnan(readings["dmy"])] // DAY) == 0
             if one_day and len(steps["dmy"]) > 2 and not self.strict:
                 self.note = f"Read {example} with the day first; --date-order mdy would change only the date"
                 return "dmy"
-            best = min(jumps, key=jumps.__getitem__)
+            best = min(readings, key=lambda order: _jumps(readings[order]))
             if close[best] <= min(close.values()):
-                raise InputError(
-                    f"{place}: {example!r} may have the day or the month first. "
-                    "Say which with --date-order dmy or --date-order mdy."
+                advice = (
+                    "The data spells its dates in another way, so write these as 2024-01-31."
+                    if self.spelling
+                    else "Say which with --date-order dmy or --date-order mdy."
                 )
+                raise InputError(f"{place}: {example!r} may have the day or the month first. {advice}")
             readings = {best: readings[best]}
         if not self.order:
             self.order = next(iter(readings))
-            self.note = (
-                f"Read dates such as {example} with the {'day' if self.order == 'dmy' else 'month'} first"
-            )
+            leading = {"dmy": "day", "mdy": "month", "ymd": "year"}[self.order]
+            self.note = f"Read dates such as {example} with the {leading} first"
         return self.order
 
-    def _from_wall_clock(self, wall: Seconds, series: Int[np.ndarray, " row"], place: Place) -> Seconds:
-        if not self.zone and not self.rule and (wall[1:] <= wall[:-1]).any():
+    def _from_wall_clock(self, wall: Seconds, series: Series, place: Place) -> Seconds:
+        self.zoned = bool(self.zone)
+        if not self.zone and not self.rule and series is not None and (wall[1:] <= wall[:-1]).any():
             sunday_night = np.flatnonzero(np.abs((wall - 3 * DAY) % (7 * DAY) - 2.5 * HOUR) <= 1.5 * HOUR)
             for rule in CLOCK_RULES if len(sunday_night) else ():
                 summer, winter = _instants(wall[sunday_night], rule)
@@ -205,7 +230,16 @@ class Clock:
                 f"{place(int(np.argmax(skipped)))}: the clocks of {zone} skip this time in spring. "
                 "Check --timezone."
             )
-        instants = np.where(_second_pass(wall, np.flatnonzero(summer < winter), series), winter, summer)
+        repeated = np.flatnonzero(summer < winter)
+        if series is not None:
+            instants = np.where(_second_pass(wall, repeated, series), winter, summer)
+        else:
+            instants = summer
+            if len(repeated):
+                self.note = (
+                    f"Took a time in the repeated autumn hour as its first pass: {place(repeated[0])}"
+                    f"{' and others' * (len(repeated) > 1)}. To choose, write offsets and give --timezone"
+                )
         return instants if self.zone else instants + CLOCK_RULES[zone] * HOUR
 
     def span(self, text: str | float) -> float:
@@ -229,6 +263,25 @@ def _not_a_time(place: str, text: str) -> InputError:
         f"{place}: {text!r} cannot be read as a time like those of the other rows. "
         "Mend it (2024-01-31 23:59:00 always works), or check --time-column and --date-order."
     )
+
+
+def _jumps(times: Seconds) -> int:
+    """Read in the wrong order, a history jumps by a month or a year at every midnight."""
+    return int((np.diff(np.unique(times[~np.isnan(times)])) > 27 * DAY).sum())
+
+
+def _past_midnight(seconds: Seconds, series: Int[np.ndarray, " row"]) -> Seconds:
+    """Times of day that go on counting after midnight."""
+    known = ~np.isnan(seconds)
+    times, blocks = seconds[known], stretches(series[known])
+    if len(blocks) > len(np.unique(series[known])):  # the series take turns, so the file is in order of time
+        blocks = [(0, len(times))]
+    direction = -1 if np.sign(np.diff(times)).sum() < 0 else 1
+    in_order = [times[start:stop][::direction] for start, stop in blocks]
+    for own in in_order:
+        own += DAY * np.cumsum(np.diff(own, prepend=in_order[0][0]) < -DAY / 2)
+    seconds[known] = times
+    return seconds
 
 
 def _are_days(times: Seconds, heading: str) -> bool:

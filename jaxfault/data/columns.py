@@ -13,7 +13,7 @@ from jaxtyping import Float, Int
 from jaxfault.data.names import UNIT, check_size, counted
 from jaxfault.data.numbers import NumberColumn, decimal_marks, is_numeric, is_text
 from jaxfault.data.options import ReadOptions
-from jaxfault.data.roles import find_roles, sensor_columns
+from jaxfault.data.roles import find_roles, other_clocks, sensor_columns
 from jaxfault.data.runs import blocks
 from jaxfault.data.sheet import Batch, Sheet
 from jaxfault.errors import InputError
@@ -31,6 +31,7 @@ class Columns:
     texts: list[Counter[str]]  # what stood in place of each sensor's readings
     lines: Int[np.ndarray, " row"]
     marks: list[str | None]  # each column's decimal mark
+    worded: list[str]  # sensors in which words such as "on" and "off" stand as infinities
 
     def place(self, row: int) -> str:
         return _place(self.sheet, self.lines, row)
@@ -54,9 +55,18 @@ def read_columns(
     if first is None:
         raise InputError(f"{sheet.name} has no rows. A table needs a row for each sample.")
     roles = find_roles(sheet, first, options) if with_roles else {}
+    for role, i in roles.items():
+        if pa.types.is_nested(first.columns[i].type):
+            raise InputError(
+                f"{sheet.name}: the {role} column {sheet.columns[i]!r} holds lists or records. "
+                "Give each row one plain value, or --ignore the column."
+            )
     positions = sensor_columns(sheet, first, roles, options)
     marks = [options.decimal or mark for mark in decimal_marks(first.columns)]
-    readers = [NumberColumn(sheet.columns[i] or f"column {i + 1}", marks[i]) for i in positions]
+    readers = [
+        NumberColumn(sheet.columns[i] or f"column {i + 1}", marks[i], states=with_roles) for i in positions
+    ]
+    clocks = other_clocks(first, roles, positions)
     sheet.numeric.update(i for i in positions if marks[i] != "," and is_numeric(first.columns[i]))
     keys: dict[str, list[pa.Array]] = {role: [] for role in roles if role != "value"}
     _check_readings(sheet, sheet.rough_rows * len(readers) * 2 // 3)
@@ -69,6 +79,7 @@ def read_columns(
         for out, reader, i in zip(block, readers, positions, strict=True):
             out[:] = reader.convert(batch.columns[i], partial(_place, sheet, batch.lines))
         keep = ~_not_data(sheet, batch, np.isnan(block[:1]).all(axis=0))
+        _check_clocks(sheet, batch, keep, clocks)
         stop = rows + int(keep.sum())
         _check_readings(sheet, stop * len(readers))
         if stop > len(values):  # in place, so that the readings are held once and not twice
@@ -101,11 +112,29 @@ def read_columns(
         [readers[j].texts for j in real],
         np.concatenate(lines),
         marks,
+        [reader.name for reader in readers if reader.worded],
     )
 
 
 def _check_readings(sheet: Sheet, readings: int) -> None:
     check_size(sheet.name, readings, MAX_READINGS, "readings or more", "Export a part of it.")
+
+
+def _check_clocks(sheet: Sheet, batch: Batch, keep: np.ndarray, clocks: dict[int, int]) -> None:
+    """Where each sensor has a time column of its own, one row's readings need not be of one time."""
+    for pair in clocks.items():
+        other, own = (batch.columns[i] for i in pair)
+        if other.equals(own):
+            continue
+        other, own = (pc.utf8_trim_whitespace(cells.cast(pa.string())) for cells in (other, own))
+        differ = pc.and_(pc.not_equal(other, own), pc.match_substring_regex(other, r"\d")).fill_null(False)
+        if len(rows := np.flatnonzero(keep & differ.to_numpy(zero_copy_only=False))):
+            other_name, name = (sheet.columns[i] for i in pair)
+            raise InputError(
+                f"{_place(sheet, batch.lines, rows[0])}: {name!r} says {own[rows[0]]} but {other_name!r} "
+                f"says {other[rows[0]]}. If each sensor has its own times, export a long table of time, tag "
+                f"and value. If {other_name!r} is not the time of a reading, --ignore it."
+            )
 
 
 def only_columns(values: Float[np.ndarray, "row sensor"], kept: list[int]) -> Float[np.ndarray, "row kept"]:

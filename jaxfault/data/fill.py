@@ -3,20 +3,22 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from jaxfault.data.columns import MAX_READINGS, only_columns
+from jaxfault.data.cutting import cut_into_runs
 from jaxfault.data.events import label_by_events
 from jaxfault.data.grid import APART, Grid, median, put_on_grid
 from jaxfault.data.labels import UNLABELLED
 from jaxfault.data.names import check_size, counted, folded, listed, some
 from jaxfault.data.options import ReadOptions
-from jaxfault.data.runs import Dataset, Finding, Run, stretches
+from jaxfault.data.runs import Dataset, Finding
 from jaxfault.data.table import Table
 from jaxfault.errors import InputError
+
+HOLD_LONGER = " If a sensor is logged only when it changes, raise --fill-limit."
 
 
 def fill_from_past(
@@ -41,8 +43,9 @@ def to_dataset(table: Table, options: ReadOptions) -> Dataset:
     values = only_columns(grid.values, sensors)
 
     labels = table.labels._replace(rows=grid.labels)
+    logged: list[list[int]] = []
     if options.events is not None:
-        labels = label_by_events(table, grid.recording, grid.times, options)
+        labels, logged = label_by_events(table, grid.recording, grid.times, options)
     if unlabelled := int((usable & (labels.rows == UNLABELLED)).sum()):
         table.findings.append(Finding("dropped", f"Left out {counted(unlabelled, 'row')} without a label."))
         usable &= labels.rows != UNLABELLED
@@ -51,7 +54,8 @@ def to_dataset(table: Table, options: ReadOptions) -> Dataset:
             f"{table.name}: no row has a label and a reading of every sensor. "
             "Use --ignore for sensors that are often missing, or raise --fill-limit."
         )
-    runs = _cut(table, replace(grid, values=values, labels=labels.rows), usable, labels.normal)
+    grid = replace(grid, values=values, labels=labels.rows)
+    runs, histories = cut_into_runs(table, grid, usable, labels.normal, logged)
     return Dataset(
         table.name,
         tuple(runs),
@@ -63,6 +67,7 @@ def to_dataset(table: Table, options: ReadOptions) -> Dataset:
         period=grid.period,
         dated=table.clock.dated,
         fill_limits=tuple(limits[i] for i in sensors),
+        histories=tuple(histories),
     )
 
 
@@ -102,7 +107,7 @@ def _fill(
 ) -> tuple[list[int], Bool[np.ndarray, " row"]]:
     """Fill the grid. Return the sensors worth keeping, and the rows in which all of those are known."""
     usable = np.ones(len(grid.slots), bool)
-    sensors, filled, lacking, sparse = [], {}, {}, []
+    sensors, filled, lacking, sparse, advice = [], {}, {}, [], ""
     ignored = listed(options.ignore)
     for i, name in enumerate(table.sensors):
         if folded(name) in ignored:
@@ -116,6 +121,7 @@ def _fill(
                 sparse.append(
                     f"{name} ({'no numbers' if missing.all() else f'{missing.mean():.0%} missing'})"
                 )
+                advice = advice if missing.all() else HOLD_LONGER
                 continue
             grid.values[rows, i] = readings[rows]
             usable &= ~missing
@@ -131,7 +137,7 @@ def _fill(
         raise InputError(f"{table.name} has no column of readings. Left out: {some(sparse) or 'none'}.")
     if sparse:
         table.findings.append(
-            Finding("dropped", f"Left out {counted(len(sparse), 'column')}: {some(sparse, 20)}.")
+            Finding("dropped", f"Left out {counted(len(sparse), 'column')}: {some(sparse, 20)}.{advice}")
         )
     if total := sum(filled.values()):
         span = f"for up to {counted(options.fill_limit, 'row')}"
@@ -139,41 +145,5 @@ def _fill(
         table.findings.append(Finding("filled", message))
     if not usable.all():
         message = f"Left out {counted((~usable).sum(), 'row')} that could not be filled: {worst(lacking)}."
-        table.findings.append(Finding("dropped", message))
+        table.findings.append(Finding("dropped", message + HOLD_LONGER))
     return sensors, usable
-
-
-def _cut(table: Table, grid: Grid, usable: Bool[np.ndarray, " row"], normal: int | None) -> list[Run]:
-    """A run for each unbroken stretch. The runs are views of the grid, not copies."""
-    piece = np.cumsum(np.append(True, np.diff(grid.slots) != 1))
-    pieces: dict[int, list[slice]] = {}
-    for start, stop in stretches(np.where(usable, piece, 0)):
-        if usable[start]:
-            pieces.setdefault(int(grid.recording[start]), []).append(slice(start, stop))
-    if gaps := sum(len(rows) - 1 for rows in pieces.values()):
-        table.findings.append(
-            Finding("gap", f"Cut the data at {counted(gaps, 'gap')}, which no window spans.")
-        )
-    if lost := [run.name for i, run in enumerate(table.recordings) if i not in pieces]:
-        table.findings.append(
-            Finding("dropped", f"No row is left of {counted(len(lost), 'run')}: {some(lost)}.")
-        )
-
-    groups = {i: table.recordings[i].group or table.recordings[i].name for i in pieces}
-    if table.one_history and table.clock.dated:
-        # An event that goes on in the next file is still one event.
-        by_start = sorted(pieces, key=lambda i: grid.times[pieces[i][0].start])
-        for before, after in pairwise(by_start):
-            last, first = pieces[before][-1].stop - 1, pieces[after][0].start
-            follows = 0 <= grid.times[first] - grid.times[last] <= 10 * grid.period
-            if follows and grid.labels[last] == grid.labels[first] != normal:
-                groups[after] = groups[before]
-    runs = []
-    for i, parts in pieces.items():
-        name, split, _ = table.recordings[i]
-        for number, rows in enumerate(parts, 1):
-            title = name if len(parts) == 1 else f"{name} (part {number})"
-            runs.append(
-                Run(title, grid.values[rows], grid.labels[rows], grid.times[rows], groups[i], split, name)
-            )
-    return runs

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from datetime import date, datetime, time
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
@@ -54,7 +55,7 @@ def _workbook(path: Path, wanted: str | None) -> Sheet:
     if len(tables) > 1:
         raise InputError(f"{path} has data on several sheets: {some(tables)}. Choose one with --sheet.")
 
-    rows = [[_cell_text(cell) for cell in row] for row in grids[tables[0]]]
+    rows = [[_cell_text(cell) for cell in row] for row in _with_midnights(grids[tables[0]])]
     header = find_header(str(path), rows)
     columns = [pa.array([cell or None for cell in cells], pa.string()) for cells in zip_longest(*rows)]
     batch = Batch(
@@ -64,6 +65,17 @@ def _workbook(path: Path, wanted: str | None) -> Sheet:
     if others := [title for title in titles if sizes[title] and title != tables[0]]:
         sheet.notes.append(f"Read the sheet {tables[0]!r} and not {some(others)}")
     return sheet
+
+
+def _with_midnights(grid: list[list[Any]]) -> Iterator[list[Any]]:
+    """A workbook gives midnight as a bare date. A time of day in its row or column shows that it is none."""
+    timed = [datetime in map(type, cells) for cells in zip_longest(*grid)]
+    for row in grid:
+        beside = datetime in map(type, row)
+        yield [
+            datetime.combine(cell, time()) if type(cell) is date and (beside or above) else cell
+            for cell, above in zip(row, timed, strict=False)
+        ]
 
 
 def _cell_text(cell: object) -> str:
@@ -121,4 +133,8 @@ def _frame(frame: pd.DataFrame) -> Sheet:
 
 def _plain(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
     cells = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
-    return cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
+    cells = cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
+    if pa.types.is_binary(cells.type):  # some writers store text so
+        with suppress(pa.ArrowInvalid):
+            return cells.cast(pa.string())
+    return cells

@@ -37,9 +37,15 @@ def put_on_grid(table: Table, period: str | float | None) -> Grid:
     if period is not None:
         return _resampled(table, table.clock.span(period))
     if table.tags is not None:
-        usual = pd.Series(steps[within]).groupby(table.tags[1:][within]).agg(["median", "size"])
-        steady = usual["median"][usual["size"] >= min(10, usual["size"].max())]
-        return _resampled(table, _rounded(steady.min() if len(steady) else 1, table))
+        series = pd.DataFrame({"step": steps, "tag": table.tags[1:], "recording": table.recording[1:]})[
+            within
+        ]
+        step = _rounded(_fastest(series), table)
+        if len(table.recordings) > 1:
+            for _, own in series.groupby("recording"):
+                if own["tag"].value_counts().max() >= 10:
+                    _check_period(table, own["recording"].iloc[0], _fastest(own), step)
+        return _resampled(table, step)
 
     step = _rounded(median(steps[within]), table)
     ratios = steps[within] / step
@@ -62,6 +68,14 @@ def put_on_grid(table: Table, period: str | float | None) -> Grid:
 def median(steps: np.ndarray) -> float:
     """A step that really occurs, which the mean of the middle two need not be."""
     return float(np.quantile(steps, 0.5, method="lower")) if len(steps) else 1.0
+
+
+def _fastest(series: pd.DataFrame) -> float:
+    """The usual step of a long table's fastest tag, among those with enough readings to tell."""
+    steps = series.groupby("tag")["step"]
+    usual, sizes = steps.agg(median), steps.size()
+    steady = usual[sizes >= min(10, sizes.max())]
+    return float(steady.min()) if len(steady) else 1.0
 
 
 def _rounded(step: float, table: Table) -> float:
@@ -144,16 +158,20 @@ def _without_repeats(table: Table) -> Table:
 
 
 def _check_one_period(table: Table, period: float) -> None:
-    """Filling out a slower run would mark it, and so its class, with repeated rows."""
     for start, stop in stretches(table.recording):
-        own = median(np.diff(table.times[start:stop]))
-        if stop - start > 10 and not 0.75 < own / period < 1.33:
-            slowest = f"{max(own, period):g}{'s' if table.clock.dated else ''}"
-            raise InputError(
-                f"{table.name}: run {table.recordings[table.recording[start]].name!r} has a row every "
-                f"{table.clock.show(own)}, but most have one every {table.clock.show(period)}. "
-                f"Put them on one grid with --period {slowest}."
-            )
+        if stop - start > 10:
+            _check_period(table, table.recording[start], median(np.diff(table.times[start:stop])), period)
+
+
+def _check_period(table: Table, recording: int, own: float, period: float) -> None:
+    """Filling out a slower run would mark it, and so its class, with repeated rows."""
+    if not 0.75 < own / period < 1.33:
+        slowest = f"{max(own, period):g}{'s' if table.clock.dated else ''}"
+        raise InputError(
+            f"{table.name}: run {table.recordings[recording].name!r} has a row every "
+            f"{table.clock.show(own)}, but most have one every {table.clock.show(period)}. "
+            f"Put them on one grid with --period {slowest}."
+        )
 
 
 def _resampled(table: Table, period: float) -> Grid:

@@ -9,8 +9,18 @@ from jaxfault.data.names import ROLE_NAMES, bare, tidy
 from jaxfault.data.numbers import readings_of
 from jaxfault.errors import InputError
 
+# Months by name and years by their width, so that a tag such as 21-TIC-101 is no date.
+MONTH = (
+    "(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?"
+    "|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?|mrz|mai|okt|dez)"
+)
+DAY_OR_YEAR = r"(?:\d{4}|\d\d?)"
 DATE = re.compile(
-    r"\d{1,4}([-/. ])(\d{1,2}|[A-Za-z]{3,9})\1\d{1,4}(?!\d)|[A-Za-z]{3,9} \d\d?,? \d{4}|\d+:\d\d\b"
+    rf"(?i){DAY_OR_YEAR}([-/. ])(\d\d?|{MONTH})\1{DAY_OR_YEAR}(?!\d)|{MONTH} \d\d?,? \d{{4}}|\d+:\d\d\b"
+)
+UNIT_CELL = re.compile(
+    r"(?i)[(\[].*[)\]]|[-%]|(deg ?|°)[cfk]?|m?bar[ag]?|[hkm]?pa|psi[ag]?|rpm|hz|ppm|kg"
+    r"|[cm]?m|[km]?[avw]|\w{1,3}/\w{1,3}"
 )
 KNOWN_NAMES = {name for names in ROLE_NAMES.values() for name in names} | {"sample"}
 TOP = 200  # rows in which the header is looked for
@@ -62,6 +72,8 @@ def find_header(name: str, rows: Sequence[Sequence[str]]) -> Header:
             break
 
     at = max(scores, key=scores.__getitem__) if any(scores.values()) else -1
+    if scores.get(at - 1) and _are_units(rows[at], rows[at - 1]):
+        at -= 1
     first = next((i for i in range(at + 1, len(rows)) if any(map(is_value, filled[i]))), len(rows))
     if first == len(rows):
         raise InputError(
@@ -70,4 +82,15 @@ def find_header(name: str, rows: Sequence[Sequence[str]]) -> Header:
         )
     names = [tidy(cell) for cell in rows[at]] if at >= 0 else []
     units = [tidy(cell) for cell in rows[at + 1]] if 0 <= at < first - 1 else []
+    for i, (own, below) in enumerate(zip(names, units, strict=False)):
+        if not own and bare(below) in KNOWN_NAMES:  # "Timestamp" may stand in the units row
+            names[i], units[i] = below, ""
     return Header(names, units, first, sum(map(bool, filled[:first])) - bool(names))
+
+
+def _are_units(row: Sequence[str], above: Sequence[str]) -> bool:
+    """Whether most cells are units, each under a name of its own."""
+    pairs = [(tidy(cell), tidy(name)) for cell, name in zip(row, above, strict=False)]
+    pairs = [(cell, name) for cell, name in pairs if cell and bare(cell) not in KNOWN_NAMES]
+    named = len({name for _, name in pairs if name}) == len(pairs)
+    return named and 2 * sum(bool(UNIT_CELL.fullmatch(cell)) for cell, _ in pairs) > len(pairs)

@@ -15,6 +15,7 @@ from jaxfault.errors import InputError
 UNLABELLED = -1
 MAX_CLASSES = 1000
 NORMAL = re.compile(r"0+|normal|false|(anomaly|fault)[-_ ]?free")
+BLANK = re.compile(r"#?n/a|na|nan|<na>|null")  # as R, pandas, Excel and databases write an empty cell
 
 
 class Coded(NamedTuple):
@@ -35,6 +36,13 @@ def coded(cells: pa.Array | pa.ChunkedArray) -> Coded:
     column = column.dictionary_encode(null_encoding="encode").combine_chunks()
     texts = ["" if cell is None or cell != cell else str(cell) for cell in column.dictionary.to_pylist()]
     return Coded([code(text.strip(' \t"')) for text in texts], column.indices.to_numpy())
+
+
+def label_cells(cells: pa.ChunkedArray, normal_label: str | None) -> Coded:
+    """With "NA" and the like as blanks, unless that is the label of normal operation."""
+    texts, rows = coded(cells)
+    blank = [bool(BLANK.fullmatch(text.lower())) and not is_normal(text, normal_label) for text in texts]
+    return Coded(["" if empty else text for text, empty in zip(texts, blank, strict=True)], rows)
 
 
 def joined(parts: Sequence[Coded]) -> Coded:

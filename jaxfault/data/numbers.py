@@ -19,8 +19,9 @@ FORMS = {
     )
     for mark, group in (".,", ",.")
 }
-STATES = {"true": 1, "on": 1, "open": 1, "running": 1, "yes": 1}
-STATES |= {"false": 0, "off": 0, "closed": 0, "stopped": 0, "no": 0}
+# Infinite until the whole sensor has been seen, and is known to be a switch or not.
+STATES = dict.fromkeys(("true", "on", "open", "running", "yes"), np.inf)
+STATES |= dict.fromkeys(("false", "off", "closed", "stopped", "no"), -np.inf)
 HUGE = 1e30  # loggers write the largest float32 for "no reading"
 SAMPLE = 40  # cells of a column that are asked for its decimal mark
 
@@ -69,34 +70,33 @@ def decimal_marks(columns: list[pa.Array]) -> list[str | None]:
 class NumberColumn:
     """Converts one column, a batch at a time, and counts the text that it meets."""
 
-    def __init__(self, name: str, mark: str | None = None) -> None:
+    def __init__(self, name: str, mark: str | None = None, *, states: bool = False) -> None:
         self.name, self.mark = name, mark
+        self.states = STATES if states else {}
+        self.worded = False  # whether a state was met
         self.texts: Counter[str] = Counter()
 
     def convert(self, cells: pa.Array, place: Callable[[int], str]) -> Float[np.ndarray, " row"]:
-        """NaN stands for whatever is not a reading."""
+        """NaN stands for whatever is not a reading, and an infinity for one of `states`."""
         if is_text(cells):
-            values = self._from_text(cells, place)
-        else:
-            try:
-                values = _floats(cells)
-            except pa.ArrowNotImplementedError:  # dates, lists and the like
-                values = np.full(len(cells), np.nan)
-        wild = np.abs(values) >= HUGE
-        return np.where(wild, np.nan, values) if wild.any() else values
+            return self._from_text(cells, place)
+        try:
+            return _tamed(_floats(cells))
+        except (pa.ArrowNotImplementedError, pa.ArrowInvalid):  # dates, lists, bytes and the like
+            return np.full(len(cells), np.nan)
 
     def _from_text(self, cells: pa.Array, place: Callable[[int], str]) -> Float[np.ndarray, " row"]:
         mark = self.mark or "."
         with suppress(pa.ArrowInvalid):
             if mark == ".":
-                return _floats(cells)
+                return _tamed(_floats(cells))
             if not pc.any(pc.match_substring(cells, ".")).as_py():
-                return _floats(pc.replace_substring(cells, ",", "."))
+                return _tamed(_floats(pc.replace_substring(cells, ",", ".")))
 
         # Only the distinct cells that are not plain numbers go through Python.
         cells = pc.ascii_trim_whitespace(cells)
         plain = pc.match_substring_regex(cells, rf"^-?\d+([{mark}]\d+)?([eE][-+]?\d+)?$").fill_null(True)
-        values = _floats(pc.replace_substring(pc.if_else(plain, cells, None), ",", ".")).copy()
+        values = _tamed(_floats(pc.replace_substring(pc.if_else(plain, cells, None), ",", "."))).copy()
         rows = np.flatnonzero(~plain.to_numpy(zero_copy_only=False))
         odd = cells.take(rows).dictionary_encode()
         texts, which = odd.dictionary.to_pylist(), odd.indices.to_numpy()
@@ -113,9 +113,10 @@ class NumberColumn:
                     f"{readings[',']:g} or {readings['.']:g}. Say which with --decimal , or --decimal ."
                 )
             if readings:
-                numbers[i] = readings.get(mark, next(iter(readings.values())))
-            elif text.lower() in STATES:
-                numbers[i] = STATES[text.lower()]
+                number = readings.get(mark, next(iter(readings.values())))
+                numbers[i] = number if abs(number) < HUGE else np.nan
+            elif text.lower() in self.states:
+                numbers[i], self.worded = self.states[text.lower()], True
             elif text:
                 self.texts[text if len(self.texts) < 1000 else "..."] += int(count)
         values[rows] = numbers[which]
@@ -125,6 +126,11 @@ class NumberColumn:
         """A cell such as "12.5 bar", if the column's text is mostly of that kind."""
         texts = [text for text in self.texts if re.fullmatch(r"-?[\d.,]+(\s*[%°].*|\s+[^\W\d].*)", text)]
         return texts[0] if 2 * len(texts) > len(self.texts) else None
+
+
+def _tamed(values: Float[np.ndarray, " row"]) -> Float[np.ndarray, " row"]:
+    wild = np.abs(values) >= HUGE
+    return np.where(wild, np.nan, values) if wild.any() else values
 
 
 def _floats(cells: pa.Array) -> Float[np.ndarray, " row"]:

@@ -14,6 +14,7 @@ from jaxfault.errors import InputError
 MAX_SENSORS = 10_000
 UNNAMED = re.compile(r"(unnamed: \d+(\.\d+)?|__index_level_\d__)?")
 TIME_OF_DAY = re.compile(r"\d+:[\d:.,]+( ?[AP]M)?")
+DAY_IN_DIGITS = re.compile(r"(19|20)\d\d[01]\d[0-3]\d")
 
 
 def find_roles(sheet: Sheet, first: Batch, options: ReadOptions) -> dict[str, int]:
@@ -54,11 +55,23 @@ def find_roles(sheet: Sheet, first: Batch, options: ReadOptions) -> dict[str, in
     take("time", named(*ROLE_NAMES["time"], *with_unit) + dates + named("sample"))
     hours = [i for i in dates if TIME_OF_DAY.fullmatch(examples[i])]
     days = [i for i in dates if ":" not in examples[i].removesuffix(" 00:00:00")]
+    days += [i for i in names if re.search("dat|day", keys[i]) and DAY_IN_DIGITS.fullmatch(examples[i])]
     if roles.get("time") in hours:
         take("date", days)
     elif roles.get("time") in days and hours and ":" not in examples[roles["time"]]:
         roles["date"], roles["time"] = roles["time"], hours[0]
     return roles
+
+
+def other_clocks(first: Batch, roles: dict[str, int], sensors: list[int]) -> dict[int, int]:
+    """Columns that are written as the time or the date column is, each with that column."""
+
+    def form(column: int) -> tuple[bool, bool] | None:
+        text = _first_text(first.columns[column])
+        return (":" in text, bool(TIME_OF_DAY.fullmatch(text))) if _is_date(text) else None
+
+    clocks = {own: roles[role] for role in ("time", "date") if role in roles and (own := form(roles[role]))}
+    return {i: clocks[own] for i in sensors if (own := form(i)) in clocks}
 
 
 def missing_column(sheet: Sheet, role: str, wanted: str) -> InputError:

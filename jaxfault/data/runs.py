@@ -28,7 +28,7 @@ class Run:
     values: Float[np.ndarray, "row sensor"]
     labels: Int[np.ndarray, " row"]  # positions in `Dataset.classes`
     times: Float[np.ndarray, " row"]  # in `Dataset.time_unit`
-    group: str | None = None  # runs of one group share noise, so they stay on one side of a split
+    group: str | None = None  # runs of one group share noise or an event, so a split keeps them together
     split: Split | None = None  # set where the data has an official split
     recording: str | None = None  # the run that gaps cut this one from; its pieces stand in time order
 
@@ -51,6 +51,7 @@ class Dataset:
     dated: bool = False  # times are seconds since 1970, in UTC if the data names a zone
     fill_limits: tuple[int, ...] = ()  # for each sensor, the rows for which a reading was held at most
     keep: tuple[str, ...] = ()  # sensors to use even if they look like a label or a counter
+    histories: tuple[str, ...] = ()  # recordings joined from files, which are split in blocks of time
 
     def class_rows(self) -> Int[np.ndarray, " class"]:
         """How many rows each class has."""

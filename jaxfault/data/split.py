@@ -151,15 +151,18 @@ class _Splitter:
         return unit
 
     def cut_where_scarce(self, units: list[Unit], *, test_normal: bool) -> list[Unit]:
-        """Cut a recording into blocks of time if one of its classes has too few units for three sides."""
+        """Cut into blocks of time each history, and each recording of a class too scarce for three sides."""
         scarce = {label for label, holders in _holders(units).items() if len(holders) < len(SIDES)}
-        cut_normal = test_normal and self.dataset.normal in scarce
         result = []
         for unit in units:
             runs = [self.dataset.runs[span.run] for span in unit.spans]
             # Recordings that share rows or noise would leak from one's block into another's.
             alone = len({run.recording or id(run) for run in runs}) == 1
-            result += self.blocks(unit.spans, cut_normal) if alone and unit.classes & scarce else [unit]
+            history = runs[0].recording in self.dataset.histories
+            if alone and (history or unit.classes & scarce):
+                result += self.blocks(unit.spans, test_normal and (history or self.dataset.normal in scarce))
+            else:
+                result.append(unit)
         return result
 
     def blocks(self, spans: list[Span], cut_normal: bool) -> list[Unit]:

@@ -11,7 +11,7 @@ from jaxtyping import Bool, Int
 from jaxfault.data.names import counted, some
 from jaxfault.data.plan import UNUSED, Plan
 from jaxfault.data.runs import Dataset, Finding, stretches
-from jaxfault.data.split import SIDES, TEST
+from jaxfault.data.split import SIDES, TEST, TRAIN
 from jaxfault.errors import InputError
 
 
@@ -25,7 +25,7 @@ class Survey(NamedTuple):
 def survey(dataset: Dataset, plan: Plan, length: int) -> Survey:
     if not isinstance(length, Integral) or length < 1:
         raise InputError(f"A window cannot have {length!r} rows. Give --window a whole number, 1 or more.")
-    ends, spaced = _window_ends(plan, length)
+    ends, spaced = _window_ends(plan, length, dataset.normal)
     rows = {name: ends & ~plan.history & (plan.side == side) for side, name in enumerate(SIDES)}
     rows["test_pre_onset"] = ends & plan.history & (plan.side == TEST)
     windows = {name: np.flatnonzero(mask).astype(np.int32) for name, mask in rows.items()}
@@ -51,7 +51,7 @@ def survey(dataset: Dataset, plan: Plan, length: int) -> Survey:
     return Survey(windows, counts, tuple(findings), _obstacle(dataset, plan, counts, length))
 
 
-def _window_ends(plan: Plan, length: int) -> tuple[Bool[np.ndarray, " row"], int]:
+def _window_ends(plan: Plan, length: int, normal: int | None) -> tuple[Bool[np.ndarray, " row"], int]:
     """The rows at which a window fits within one run and one side, and how many more the sides cost."""
     ends, lost = np.zeros(len(plan.side), bool), 0
     for start, stop in pairwise(plan.starts.tolist()):
@@ -64,13 +64,27 @@ def _window_ends(plan: Plan, length: int) -> tuple[Bool[np.ndarray, " row"], int
         for i, (first, last) in enumerate(parts):
             # Blocks share no row. A window's gap parts them too, as far as either can spare the rows.
             spare = max(last - first - 3 * length, 0)
-            before = min(owed, spare)
-            after = min(length, spare - before) if i + 1 < len(parts) else 0
+            before = after = 0
+            if spare and len(parts) > 1:
+                head, tail = _clear_of_events(
+                    plan.labels[start + first + length - 1 : start + last], length, normal
+                )
+                before = min(owed, spare, head)
+                after = min(length, spare - before, tail) if i + 1 < len(parts) else 0
             owed = length - after
             ends[start + first + before + length - 1 : start + last - after] = True
         if len(parts) > 1:
             lost += max(parts[-1][1] - length + 1, 0) - int(ends[start:stop].sum())
     return ends, lost
+
+
+def _clear_of_events(labels: Int[np.ndarray, " window"], keep: int, normal: int | None) -> tuple[int, int]:
+    """How many first, and how many last, windows may go if every event is to retain `keep` of its own."""
+    events = [(start, stop) for start, stop in stretches(labels) if labels[start] != normal]
+    if not events:
+        return len(labels), len(labels)
+    (first_start, first_stop), (last_start, last_stop) = events[0], events[-1]
+    return max(first_start, first_stop - keep), len(labels) - min(last_stop, last_start + keep)
 
 
 def _scarcity(
@@ -123,13 +137,19 @@ def _obstacle(dataset: Dataset, plan: Plan, counts: np.ndarray, length: int) -> 
     tested = plan.labels[(plan.side == TEST) & ~plan.history]
     if not faults[tested].any() and not any(run.split == "test" for run in dataset.runs):
         shared = len(set(plan.groups)) < len(dataset.recordings())
+        overlaps = "".join(f" {message}" for kind, message in dataset.findings if kind == "overlap")
         return (
             f"{dataset.name} leaves no fault to test on: that takes two events of one fault"
             f"{' in runs that share no rows or noise' * shared}. Add runs, or accept scores that are "
-            "stamped as leaky with --split time-blocks."
+            f"stamped as leaky with --split time-blocks.{overlaps}"
         )
     if faults[tested].any():  # a test of normal windows alone would score 100% for doing nothing
         counts = np.array([*counts[:TEST], counts[TEST] * faults])
+    if counts[TRAIN].any() and not counts[TRAIN, faults].any():
+        return (
+            f"{dataset.name} has no training window of {length:,} rows that ends in a fault. "
+            "Use a shorter --window or more data; `jaxfault check` shows the split."
+        )
     if empty := [name for name, row in zip(SIDES, counts, strict=True) if not row.any()]:
         return (
             f"{dataset.name} has no {' or '.join(empty)} window of {length:,} rows. "

@@ -8,16 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from jaxtyping import Float, Int
 
-from jaxfault.data.clock import Clock
+from jaxfault.data.clock import Clock, with_days
 from jaxfault.data.columns import MAX_READINGS, Columns
-from jaxfault.data.labels import Coded, Labels, classify, coded, is_normal, joined
+from jaxfault.data.labels import Coded, Labels, classify, coded, is_normal, joined, label_cells
 from jaxfault.data.names import UNIT, check_listed, check_size, counted, folded, listed, natural_order, some
 from jaxfault.data.options import ReadOptions
 from jaxfault.data.roles import MAX_SENSORS, missing_column
 from jaxfault.data.runs import Finding, Split
+from jaxfault.data.status import drop_bad_quality, settle_switches
 from jaxfault.errors import InputError
 
 SPLIT_FOLDERS: dict[str, Split] = {"train": "train", "training": "train", "test": "test", "testing": "test"}
@@ -67,7 +67,7 @@ def make_table(name: str, files: dict[PurePath, Columns], options: ReadOptions) 
             )
     recordings, recording = _recordings(files)
     sensors, values, tags = _long(parts, options) if "tag" in parts[0].keys else _wide(parts)
-    findings = _notes(parts)
+    findings = _notes(parts) + drop_bad_quality(parts, values) + settle_switches(parts, sensors, values, tags)
     check_listed(options.ignore, [*sensors, *(column for part in parts for column in part.sheet.columns)])
     if texts := sum(
         (texts for part in parts for texts in part.texts if _has_numbers(part, texts)), Counter()
@@ -87,9 +87,8 @@ def make_table(name: str, files: dict[PurePath, Columns], options: ReadOptions) 
         raise InputError(f"{place(stray[0])}: the run is blank. Name the run on every row.")
     times = np.where(recording < 0, np.nan, times)
     labels = _labels(name, files, options, findings, np.isnan(times))
-    one_history = not any("run" in part.keys for part in parts) and bool(
-        options.events is not None or "label" in parts[0].keys
-    )
+    named_runs = options.folder_labels or any("run" in part.keys for part in parts)
+    one_history = not named_runs and (options.events is not None or "label" in parts[0].keys)
     return Table(
         name, sensors, values, recordings, recording, times, labels, clock, place, tags, one_history, findings
     )
@@ -169,14 +168,6 @@ def _long(
 ) -> tuple[list[str], Float[np.ndarray, "row 1"], Int[np.ndarray, " row"]]:
     if "time" not in parts[0].keys:
         raise missing_column(parts[0].sheet, "time", "time")
-    for part in parts:
-        if "quality" in part.keys:
-            quality = coded(part.keys["quality"])
-            bad = np.array([folded(text).startswith("bad") for text in quality.texts])[quality.rows]
-            part.values[bad] = np.nan
-            part.sheet.notes += [f"Took {counted(bad.sum(), 'reading')} of bad quality as missing"] * int(
-                bad.any()
-            )
     tags = joined([coded(part.keys["tag"]) for part in parts])
     spelling = {folded(text): text for text in reversed(tags.texts) if text}
     check_size(parts[0].sheet.name, len(spelling), MAX_SENSORS, "tags", "Is --tag-column the right column?")
@@ -204,9 +195,7 @@ def _times(
         return times
     cells = alike([part.keys["time"] for part in parts])
     if "date" in parts[0].keys:
-        days = alike([part.keys["date"] for part in parts]).cast(pa.string())
-        days = pc.replace_substring_regex(pc.utf8_trim_whitespace(days), r" 00:00:00(\.0+)?$", "")
-        cells = pc.binary_join_element_wise(days, pc.utf8_trim_whitespace(cells.cast(pa.string())), " ")
+        cells = with_days(alike([part.keys["date"] for part in parts]), cells)
     units = {match[1]: part for part in parts if (match := UNIT.search(folded(part.time_heading())))}
     if len(units) > 1:
         named = some(f"{unit} in {part.sheet.name}" for unit, part in units.items())
@@ -243,7 +232,7 @@ def _labels(
     for folder, part in zip(folders, parts, strict=True):
         by_folder = options.folder_labels or not labelled or is_normal(folder, options.normal_label)
         if "label" in part.keys:
-            column = coded(part.keys["label"])
+            column = label_cells(part.keys["label"], options.normal_label)
             if options.folder_labels and folder:
                 texts = [folder if t and not is_normal(t, options.normal_label) else t for t in column.texts]
                 column = Coded(texts, column.rows)

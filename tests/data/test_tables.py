@@ -55,6 +55,7 @@ SPELLINGS = {
     "no last newline": lambda f: csv(f).rstrip(),
     "title": lambda f: inserted(csv(f), 0, "Unit 4, March", "Interval,60", "Exported,2024-03-05", ""),
     "units": lambda f: inserted(csv(f), 1, ",%,kPa,°C,"),
+    "time named among the units": lambda f: inserted(csv(f).removeprefix("time"), 1, "Timestamp,%,kPa,degC,"),
     "groups above names": lambda f: inserted(csv(f), 0, ",Readings,,,"),
     "blank rows": lambda f: inserted(csv(f), 50, "", ",,,,", "   "),
     "footer": lambda f: csv(f) + "Total,1,2,3,all\nEnd of report\n# 180 rows\n",
@@ -77,6 +78,9 @@ SPELLINGS = {
     "dots": lambda f: csv(f, date_format="%d.%m.%Y %H:%M:%S,000"),
     "month names": lambda f: csv(f, date_format="%d-%b-%y %H:%M:%S"),
     "date and time apart": lambda f: csv(f.assign(date=f.time.dt.date, time=f.time.dt.time)),
+    "year first": lambda f: csv(f, date_format="%y/%m/%d %H:%M"),
+    "date in digits": lambda f: csv(f.assign(date=f.time.dt.strftime("%Y%m%d"), time=f.time.dt.time)),
+    "the same time twice": lambda f: csv(f.assign(again=f.time)),
     "zone": lambda f: csv(f.assign(time=f.time.dt.tz_localize("UTC").dt.tz_convert("Asia/Kolkata"))),
     "zone, day first": lambda f: csv(
         f.assign(time=f.time + pd.Timedelta("1h")), date_format="%d.%m.%Y %H:%M +0100"
@@ -152,9 +156,9 @@ def test_arrays():
 
 
 def test_names_stay_text(read):
-    dataset = read("run,x,label\n007,1,NA\n7,2,None\n1e3,3,1.10\n1e3,4,1.1\n8.0,5,0.0\n8,6,-1.0\n")
+    dataset = read("run,x,label\n007,1,Nah\n7,2,None\n1e3,3,1.10\n1e3,4,1.1\n8.0,5,0.0\n8,6,-1.0\n")
     assert {run.name for run in dataset.runs} == {"007", "7", "1e3", "8"}
-    assert set(dataset.classes) == {"0", "NA", "None", "1.10", "1.1", "-1"}
+    assert set(dataset.classes) == {"0", "Nah", "None", "1.10", "1.1", "-1"}
 
 
 def test_named_columns(read):
@@ -172,6 +176,41 @@ def test_two_sensors_do_not_make_a_long_table(read):
 
 def test_switches_are_sensors(read):
     np.testing.assert_array_equal(read("time,pump\n0,ON\n1,off\n2,True\n").runs[0].values.T, [[1, 0, 1]])
+
+
+@pytest.mark.parametrize("long", [False, True])
+def test_off_among_measurements_is_missing(long, said):
+    frame = pd.DataFrame({"time": range(4), "flow": [5.5, "Off", "Stopped", 7], "pump": ["on", "off", 0, 1]})
+    dataset = load(frame.melt("time", var_name="tag") if long else frame)
+    assert dataset.runs[0].values.T.tolist() == [[5.5, 5.5, 5.5, 7], [1, 0, 0, 1]]
+    assert "flow (2)" in said(dataset, "text")
+
+
+def test_a_file_of_off_alone_does_not_make_a_switch(tmp_path):
+    write_folder(tmp_path, {"1.csv": "a,b\n1,5.5\n2,6.5\n3,7.5\n", "2.csv": "a,b\n1,Off\n"})
+    assert [run.name for run in load(tmp_path).runs] == ["1"]
+
+
+@pytest.mark.parametrize("tag", ["21-TIC-101", "21-FIC-10", "10-DEC-001", "21-10-101", "TIC 10 1001"])
+def test_tags_are_not_dates(tag, read):
+    assert read(f"time,{tag},x\n0,1.5,2\n1,2.5,3\n").sensors == (tag, "x")
+
+
+@pytest.mark.parametrize("blank", ["NA", "NaN", "#N/A", "null"])
+def test_a_label_that_means_blank_is_no_class(blank, read, said):
+    table = f"x,label\n1,0\n2,{blank}\n3,1\n"
+    assert read(table).classes == ("0", "1")
+    assert "1 row without a label" in said(read(table), "dropped")
+    assert read(table, normal_label=blank).classes == (blank, "0", "1")
+
+
+def test_parquet_cells_of_other_types(history, tmp_path):
+    path = tmp_path / "a.parquet"
+    history.assign(unit=b"degC", raw=b"\xff", label=history.label.str.encode("utf-8")).to_parquet(path)
+    assert_is_history(load(path), history)
+    history.assign(label=[{"a": 1}] * 180).to_parquet(path)
+    with pytest.raises(InputError, match="'label' holds lists or records"):
+        load(path)
 
 
 def test_ambiguous_commas_need_a_choice(read):
@@ -194,6 +233,7 @@ def test_ambiguous_commas_need_a_choice(read):
         ("time,note\n0,a\n1,b\n", {}, "no column of readings"),
         ("time,x\n2024-01-30,1\n2024-02-30,2\n", {}, "line 3: '2024-02-30' cannot be read as a time"),
         ("time,x\n0,1\n1,2\n0,3\n1,4\n", {}, "line 4 has the same time as .*line 2.*--run-column"),
+        ("a t,a,b t,b\n0:00,1,0:00,1\n0:01,2,0:05,2\n", {}, "line 3: 'a t' says 0:01 but 'b t' says 0:05"),
         ("run,x\na,1\n,2\n", {}, "line 3: the run is blank"),
         ("x,label\n1,\n2,leak\n", {}, "--normal-label ''"),
         ("x,label\n1,ok\n2,leak\n", {"normal_label": "fine"}, "no label 'fine'.*leak, ok"),

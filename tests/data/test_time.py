@@ -49,6 +49,26 @@ def test_times_of_day_pass_midnight():
     np.testing.assert_array_equal(load(timed(["23:59", "0:00", "0:01"])).runs[0].times, [86340, 86400, 86460])
 
 
+@pytest.mark.parametrize("start", ["00:00", "23:00"])
+@pytest.mark.parametrize("form", ["wide", "newest first", "by tag", "by time"])
+def test_times_of_day_with_tags_and_events(start, form):
+    frame = timed(pd.date_range(f"2024-01-01 {start}", periods=1440, freq="min").strftime("%H:%M"), y=0.5)
+    long = frame.melt("time", var_name="tag", ignore_index=False)
+    forms = {"newest first": frame[::-1], "by tag": long, "by time": long.sort_index(kind="stable")}
+    log = events(("02:00", "03:00", "a"), ("10:00", "11:00", "a"), ("20:00", "21:00", "a"))
+    (run,) = load(forms.get(form, frame), events=log).runs
+    np.testing.assert_array_equal(run.values[:, 0], frame.x)
+    assert (run.labels.sum(), frame.time[run.labels.argmax()]) == (183, "02:00")
+
+
+def test_events_by_time_of_day_pass_midnight_but_not_twice():
+    frame = timed(pd.date_range("2024-01-01 20:00", periods=48, freq="h").strftime("%H:%M"))
+    log = events(("23:00", "01:00", "a"))
+    assert np.flatnonzero(load(frame[:10], events=log).runs[0].labels).tolist() == [3, 4, 5]
+    with pytest.raises(InputError, match="this time of day on 2 days"):
+        load(frame, events=log)
+
+
 def test_short_holes_are_filled_from_the_past_and_long_ones_end_the_run(read, said):
     cells = ["1", "Bad Input", "3", "", "", "NaN", "inf", "I/O Timeout", "9", "10"]
     dataset = read("time,x,y\n" + "".join(f"{i},{cell},{i}\n" for i, cell in enumerate(cells)))
@@ -100,9 +120,21 @@ def test_mixed_rates_match_an_as_of_join(seed, long):
     np.testing.assert_array_equal(run.values.T, [readings.asof(run.times) for readings in series.values()])
 
 
-def test_readings_of_bad_quality_are_missing():
-    frame = timed(range(4), tag="a", quality=["Good", "Bad", "Good", "Good"]).rename(columns={"x": "value"})
+@pytest.mark.parametrize(("good", "bad"), [("Good", "Bad"), (192, 0), (216, 24), (0, 0x80310000)])
+def test_readings_of_bad_quality_are_missing(good, bad):
+    frame = timed(range(4), tag="a", quality=[good, bad, good, good]).rename(columns={"x": "value"})
     assert load(frame).runs[0].values[:, 0].tolist() == [0, 0, 3, 4.5]
+
+
+def test_unknown_quality_codes_are_reported(said):
+    frame = timed(range(4), tag="a", quality=[1, 0, 1, 1]).rename(columns={"x": "value"})
+    assert "quality codes 1, 0 as good" in said(load(frame), "assumed")
+
+
+def test_a_tag_that_is_logged_on_change_points_to_the_fill_limit(said):
+    frame = timed(range(100), setpoint=[1, 2] + [None] * 98).melt("time", var_name="tag").dropna()
+    assert "--fill-limit" in said(load(frame), "dropped")
+    assert "setpoint" in load(frame, fill_limit=100).sensors
 
 
 def test_jitter_changes_no_reading():
@@ -110,8 +142,10 @@ def test_jitter_changes_no_reading():
     np.testing.assert_array_equal(load(timed(times)).runs[0].values[:, 0], np.arange(200) * 1.5)
 
 
-def test_runs_of_different_rates_need_one_period():
+@pytest.mark.parametrize("long", [False, True])
+def test_runs_of_different_rates_need_one_period(long):
     frame = timed([*range(40), *range(0, 40, 2)], run=["fast"] * 40 + ["slow"] * 20)
+    frame = frame.melt(["time", "run"], var_name="tag") if long else frame
     with pytest.raises(InputError, match=r"'slow'.*--period 2"):
         load(frame)
     assert [run.values[1, 0] for run in load(frame, period=2).runs] == [3, 61.5]
@@ -145,6 +179,51 @@ def test_an_event_covers_its_end_and_a_date_its_whole_day(history):
         assert load(history, events=events(("2024-03-04 22:30", end, "leak"))).runs[0].labels.sum() == rows
 
 
+def test_what_is_assumed_of_an_end_is_reported(history, said):
+    for end, note in ("2024-03-04", "all that day"), ("20240304", "all that day"), (None, "without an end"):
+        assert note in said(load(history, events=events(("2024-03-04 22:30", end, "leak"))), "assumed")
+
+
+def test_midnight_in_a_workbook_is_not_a_whole_day(history, tmp_path):
+    log = events((pd.Timestamp("2024-03-04 23:00"), pd.Timestamp("2024-03-05"), "leak"))
+    log.to_excel(tmp_path / "log.xlsx", index=False)
+    assert load(history, events=tmp_path / "log.xlsx").runs[0].labels.sum() == 61
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        {"Start Date": "2024-03-04", "Start Time": "23:30", "End Date": "2024-03-05", "End Time": "00:29"},
+        {"Date": "2024-03-04", "Start": "23:30", "End": "00:29"},
+    ],
+)
+def test_a_log_with_dates_and_times_apart(log, history):
+    (run,) = load(history, events=pd.DataFrame([log | {"Fault": "leak"}])).runs
+    np.testing.assert_array_equal(run.labels, history.label != "normal")
+
+
+def test_a_log_inherits_the_date_order_only_with_the_spelling(history):
+    history["time"] = history.time.dt.strftime("%d/%m/%Y %H:%M")
+    assert (
+        load(history, events=events(("04/03/2024 23:00", "04/03/2024 23:09", "a"))).runs[0].labels.sum() == 10
+    )
+    with pytest.raises(InputError, match="spells its dates in another way"):
+        load(history, events=events(("03/04/2024 11:00 PM", "03/04/2024 11:09 PM", "a")))
+
+
+def test_spreadsheet_days_take_the_named_zone(history):
+    history["time"] = (history.time - pd.Timestamp("1899-12-30")) / pd.Timedelta("1D")
+    log = events(("2024-03-04 23:00", "2024-03-04 23:09", "a"))
+    (run,) = load(history, events=log, timezone="Europe/Berlin").runs
+    assert np.flatnonzero(run.labels).tolist() == list(range(30, 40))
+
+
+def test_an_event_in_the_repeated_hour_is_reported(said):
+    wall = pd.date_range("2024-10-27", periods=40, freq="10min", tz="Europe/Berlin").tz_localize(None)
+    dataset = load(timed(wall), events=events(("2024-10-27 02:30", "2024-10-27 04:00", "a")))
+    assert "repeated autumn hour as its first pass" in said(dataset, "assumed")
+
+
 def test_events_in_runs_with_their_own_clocks():
     frame, log = timed([0, 1, 2] * 2, run=list("aaabbb")), events((1, 2, 4))
     with pytest.raises(InputError, match="needs a run column"):
@@ -163,6 +242,7 @@ def test_events_in_runs_with_their_own_clocks():
         ([("2020-03-04 23:00", "2020-03-04 23:30", "a")], "no event falls within"),
         ([("2024-03-04 23:00Z", "2024-03-04 23:30Z", "a")], "--timezone"),
         ([("04/03/2024 23:00", "04/03/2024 23:30", "a")], "--date-order"),
+        ([("2024-03-04 23:00", "unknown", "a")], "the end 'unknown' is not a time"),
         ([(1, 2, "a")], "plain numbers"),
     ],
 )

@@ -4,11 +4,10 @@ from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
-import pandas as pd
 import pytest
 from sklearn.neighbors import KNeighborsClassifier
 
-from jaxfault.data import Dataset, Run, from_arrays, load, make_windows, plan
+from jaxfault.data import Dataset, Run, from_arrays, make_windows, plan
 from jaxfault.errors import InputError
 
 SIDES = ("train", "validation", "test")
@@ -138,15 +137,20 @@ def test_one_event_a_fault_is_no_test(said):
     assert all(set(windows.labels[getattr(windows, side)]) == {0, 1, 2} for side in SIDES)
 
 
-def test_an_event_that_goes_on_in_the_next_file_stays_on_one_side(tmp_path):
-    labels = np.tile(np.repeat([0, 1, 0], [150, 100, 150]), 6)
-    frame = pd.DataFrame({"time": pd.date_range("2024-01-01", periods=2400, freq="min"), "label": labels})
-    frame["x"] = np.random.default_rng(0).normal(size=2400)
-    for i, part in frame.groupby(np.arange(2400) // 200):
-        part.to_csv(tmp_path / f"{i}.csv", index=False)
-    windows = make_windows(load(tmp_path), 10)
-    events = [set(getattr(windows, side) // 400) for side in SIDES]
-    assert sum(map(len, events)) == 6
+@pytest.mark.parametrize(("rows", "length"), [(40, 20), (100, 50), (30, 10)])
+def test_two_short_events_train_and_test(rows, length):
+    labels = np.repeat([0, 1, 0, 1, 0], [800, rows, 1400, rows, 700])
+    windows = make_windows(
+        from_arrays(np.random.default_rng(0).normal(size=(len(labels), 2)), labels), length
+    )
+    assert windows.labels[windows.train].sum() >= min(length, rows // 2)
+    assert windows.labels[windows.test].sum() == rows
+
+
+def test_a_fault_that_cannot_be_trained_is_refused():
+    labels = np.repeat([1, 0, 1, 0], [60, 1400, 60, 700])
+    with pytest.raises(InputError, match="no training window of 50 rows that ends in a fault"):
+        make_windows(from_arrays(np.random.default_rng(0).normal(size=(len(labels), 2)), labels), 50)
 
 
 def test_a_scrap_of_a_run_is_not_taken_for_the_test(said):
@@ -184,7 +188,7 @@ def test_the_fingerprint_follows_content_and_not_place():
         fingerprint(classes=tuple("abc")),
         fingerprint(pre_onset="history"),
         fingerprint(run=replace(first, split="test")),
-        fingerprint(run=replace(first, labels=np.append(first.labels[1:], 1))),
+        fingerprint(run=replace(first, labels=np.append(first.labels[1:], np.int32(1)))),
         fingerprint(run=replace(first, values=np.nextafter(first.values, 9))),
     ]
     assert len(set(changed)) == len(changed)
