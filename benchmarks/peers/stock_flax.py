@@ -6,6 +6,7 @@ from jax import Array
 
 from jaxfault.layers import KAN
 from jaxfault.layers.attention import sinusoids
+from jaxfault.layers.dense import uniform
 
 
 def _cnn(x: Array, train: bool) -> Array:
@@ -53,7 +54,9 @@ class BiLSTM(nn.Module):
     def __call__(self, windows: Array, train: bool) -> Array:
         x, last_states = windows, []
         for _ in range(2):
-            x = nn.Bidirectional(nn.RNN(nn.OptimizedLSTMCell(64)), nn.RNN(nn.OptimizedLSTMCell(64)))(x)
+            # The default, orthogonal start runs a QR that can deadlock XLA's CPU threads under `vmap`.
+            cells = (nn.OptimizedLSTMCell(64, recurrent_kernel_init=uniform(1 / 8)) for _ in range(2))
+            x = nn.Bidirectional(*map(nn.RNN, cells))(x)
             last_states += [x[:, -1, :64], x[:, 0, 64:]]
         return nn.Dense(self.classes)(jnp.concatenate(last_states, axis=1))
 

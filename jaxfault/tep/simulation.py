@@ -83,10 +83,10 @@ def simulate(
     return _make_runs(control, plan, samples, normal_samples, seed, progress)
 
 
-def checked_faults(faults: Iterable[int]) -> list[int]:
+def checked_faults(faults: int | Iterable[int]) -> list[int]:
     """The distinct faults in order, if all can be simulated."""
     chosen = set()
-    for fault in faults:
+    for fault in faults if isinstance(faults, Iterable) else [faults]:
         if fault not in SIMULATED_FAULTS:
             raise InputError(f"The simulator has no fault {fault!r}. Choose from 0 (normal operation) to 20.")
         chosen.add(int(fault))

@@ -63,8 +63,11 @@ class SeedGroup:
     def start(self, fitted: Variables) -> SeedState:
         """Fresh seeds, as NumPy arrays."""
         example = np.zeros((1, self.windows.length, self.windows.series.shape[1]), np.float32)
-        start = self.placement.over_seeds(self.trainer.start)
-        return self.placement.collect(start(self.placement.scatter(self.seeds), example, fitted))
+        # Always in turn: under `vmap`, the QR of an orthogonal initialiser can deadlock XLA's CPU threads.
+        in_turn = Placement(len(self.seeds), "loop")
+        return in_turn.collect(
+            in_turn.over_seeds(self.trainer.start)(in_turn.scatter(self.seeds), example, fitted)
+        )
 
     def predict(self, members: Member, ends: np.ndarray, passes: int) -> Iterator[tuple[np.ndarray, Outputs]]:
         return self._predictors[passes].chunks(members, self.data.series, ends)
