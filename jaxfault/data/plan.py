@@ -124,7 +124,7 @@ def _muted(dataset: Dataset, training: list[tuple[int, int, int]], findings: lis
         )
         findings.append(Finding(kind, f"Sensor {name!r} {reason}. {outcome}."))
     if constant:
-        names = some(dataset.sensors[sensor] for sensor in constant)
+        names = some(map(dataset.sensor_title, constant))
         findings.append(
             Finding("constant", f"Constant in training, so nothing is learnt from them: {names}.")
         )

@@ -53,6 +53,12 @@ class Dataset:
     keep: tuple[str, ...] = ()  # sensors to use even if they look like a label or a counter
     histories: tuple[str, ...] = ()  # recordings joined from files, which are split in blocks of time
 
+    def sensor_title(self, sensor: int) -> str:
+        """A sensor as people should read it: its column, then its real name and unit where known."""
+        name = self.sensors[sensor]
+        description = self.descriptions[sensor] if self.descriptions else name
+        return name if description in (name, "") else f"{name} [{description}]"
+
     def class_rows(self) -> Int[np.ndarray, " class"]:
         """How many rows each class has."""
         counts = np.zeros(len(self.classes), int)

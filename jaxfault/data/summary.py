@@ -22,6 +22,7 @@ class Summary:
     segments: int  # after cutting at gaps
     rows: int
     sensors: list[str]
+    sensor_titles: list[str]  # with real names and units, where known
     classes: dict[str, int]  # rows
     period: float | None
     time_unit: str
@@ -46,7 +47,7 @@ class Summary:
         sides = "".join(side.rjust(sum(widths[2 + 3 * i : 5 + 3 * i])) for i, side in enumerate(SIDES))
         lines = [
             f"{self.name}: {counted(self.runs, 'run')}{pieces}, {counted(self.rows, 'row')}{period}",
-            textwrap.fill(f"{counted(len(self.sensors), 'sensor')}: {some(self.sensors, 60)}", 110),
+            textwrap.fill(f"{counted(len(self.sensors), 'sensor')}: {some(self.sensor_titles, 60)}", 110),
             f"\nSplit by {self.split}, with windows of {counted(self.window, 'row')}",
             " " * sum(widths[:2]) + sides,
             *(row[0].ljust(widths[0]) + "".join(map(str.rjust, row[1:], widths[1:])) for row in cells),
@@ -78,6 +79,7 @@ def check(dataset: Dataset, window: int = 20, *, split: str = "runs") -> Summary
         segments=len(dataset.runs),
         rows=len(plan.labels),
         sensors=list(dataset.sensors),
+        sensor_titles=[dataset.sensor_title(sensor) for sensor in range(len(dataset.sensors))],
         classes=dict(zip(dataset.classes, dataset.class_rows().tolist(), strict=True)),
         period=dataset.period,
         time_unit=dataset.time_unit,

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 
-from jaxfault.data.formats import open_sheet
 from jaxfault.data.names import folded, some
 from jaxfault.data.options import read_options
 from jaxfault.errors import InputError, unknown_name
@@ -15,6 +14,8 @@ PRIORS = ("centrality", "reliability", "uncertainty")
 
 def read_priors(path: Path, sensors: Sequence[str]) -> dict[str, np.ndarray]:
     """Each prior that the table has, in the order of `sensors`. Rows for other sensors are passed over."""
+    from jaxfault.data.formats import open_sheet  # the file readers are slow to import, and seldom needed
+
     sheet = open_sheet(path, read_options())
     names = [folded(name) for name in sheet.columns]
     for name in set(names) - {"", "sensor", *PRIORS}:

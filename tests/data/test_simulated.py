@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from jaxfault.data import simulated
+from jaxfault.data import check, simulated
 from jaxfault.data.simulated import simulated_dataset
 from jaxfault.errors import InputError
 
@@ -108,3 +108,9 @@ def test_a_changed_simulator_replaces_its_old_runs(simulations, monkeypatch, tmp
     small()
     assert len(simulations) == 2
     assert len(list(tmp_path.rglob("*.npz"))) == 1
+
+
+def test_check_shows_the_sensors_real_names():
+    summary = check(simulated_dataset("sim-ricker", faults=[1], runs=3))
+    assert "xmeas_8 [Reactor level (%)]" in summary.sensor_titles
+    assert "Reactor" in str(summary)
