@@ -1,6 +1,7 @@
 """Sensor priors that a user supplies as a table, for instance from a P&ID."""
 
 from collections.abc import Sequence
+from difflib import get_close_matches
 from pathlib import Path
 
 import numpy as np
@@ -18,8 +19,9 @@ def read_priors(path: Path, sensors: Sequence[str]) -> dict[str, np.ndarray]:
 
     sheet = open_sheet(path, read_options())
     names = [folded(name) for name in sheet.columns]
-    for name in set(names) - {"", "sensor", *PRIORS}:
-        raise unknown_name(f"column in {path}:", name, ("sensor", *PRIORS))
+    for name in set(names) - set(PRIORS):
+        if get_close_matches(name, PRIORS, cutoff=0.8):  # other columns, such as remarks, are passed over
+            raise unknown_name(f"column in {path}:", name, PRIORS)
     if "sensor" not in names or not set(names) & set(PRIORS) or any(names.count(name) > 1 for name in PRIORS):
         raise InputError(f"{path} needs a column `sensor`, and one column for any of {', '.join(PRIORS)}.")
 

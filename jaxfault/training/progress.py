@@ -24,20 +24,22 @@ class Progress:
     ) -> None:
         self.name, self.total, self.done, self.show, self.advice = name, total, done, show, advice
         self.bar: tqdm | None = None
-        self.began, self.estimated = 0.0, not show
+        self.began, self.advanced, self.estimated = 0.0, 0.0, not show
 
     def begin(self) -> None:
         self.bar = progress_bar(self.name, self.total, done=self.done, show=self.show)
-        self.began = time.monotonic()
+        self.began = self.advanced = time.monotonic()
 
     def advance(self, work: float) -> None:
         if self.bar is None or not self.show:
             return
         self.bar.update(min(work + 1e-6, self.bar.total - self.bar.n))  # rounding must not end it at 99%
-        elapsed = time.monotonic() - self.began
-        if not self.estimated and elapsed >= ESTIMATE_AFTER_SECONDS:
+        now = time.monotonic()
+        took, self.advanced = now - self.advanced, now
+        if not self.estimated and now - self.began >= ESTIMATE_AFTER_SECONDS:
             self.estimated = True
-            left = elapsed * (self.bar.total - self.bar.n) / (self.bar.n - self.done)
+            # From the latest work alone, since the first and shortest calls are mostly overhead.
+            left = took * (self.bar.total - self.bar.n) / work
             say(f"{self.name}: about {in_words(left)} to go." + f" {self.advice}" * (left > LONG_SECONDS))
 
     def skip(self, work: float) -> None:

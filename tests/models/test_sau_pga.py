@@ -89,7 +89,7 @@ def test_rolling_features_are_causal_and_match_scipy():
 @pytest.mark.parametrize(
     "text",
     [
-        "sensor,reliability\nb,0.25\na,1\n",
+        "sensor,reliability,remarks\nb,0.25,old\na,1,new\n",
         "From the P&ID\n\nSensor ; RELIABILITY\n A ;1\n\nspare;0,5\nB;0,25\n",
     ],
 )

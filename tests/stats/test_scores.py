@@ -78,7 +78,7 @@ def test_calibration_is_scikit_learns():
     assert scores.entropy == pytest.approx(entropy(p, axis=1).mean())
 
     def gaps(events, probabilities):
-        frequency, confidence = calibration_curve(events, probabilities, n_bins=15)
+        frequency, confidence = calibration_curve(events, probabilities, n_bins=15, strategy="uniform")
         counts = np.histogram(probabilities, 15, (0, 1))[0]
         return np.abs(frequency - confidence), counts[counts > 0] / len(events), frequency
 
