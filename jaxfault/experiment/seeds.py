@@ -29,9 +29,7 @@ def pending_groups(folder: SweepFolder, model: str, seeds: list[int]) -> list[li
     """The seeds still to train. Those that share a checkpoint go on together."""
     missing = set(seeds) - set(folder.seeds(model))
     begun = [
-        group
-        for group in folder.unfinished_groups(model).values()
-        if missing & set(group) or set(group) <= set(seeds)
+        group for group in folder.unfinished_groups(model) if missing & set(group) or set(group) <= set(seeds)
     ]
     fresh, size = sorted(missing.difference(*begun)), max(MOST_AT_ONCE, jax.device_count())
     return begun + [fresh[start : start + size] for start in range(0, len(fresh), size)]

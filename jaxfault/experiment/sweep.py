@@ -53,7 +53,8 @@ def run_sweep(
     windows = {
         length: make_windows(dataset, length, split=split) for length in {m.recipe.window for m in chosen}
     }
-    fitted = {model.name: fitted_constants(model, windows[model.recipe.window]) for model in chosen}
+    trained = [model for model in chosen if not model.weights_from]
+    fitted = {model.name: fitted_constants(model, windows[model.recipe.window]) for model in trained}
     for model in chosen:
         make_plan(model.recipe, len(windows[model.recipe.window].train))
 

@@ -158,10 +158,9 @@ class SweepFolder:
     def draft(self, model: str, seed: Seed) -> Draft:
         return Draft(self._seed(model, seed))
 
-    def unfinished_groups(self, model: str) -> dict[Path, list[int]]:
-        """The checkpoint folders of seeds that began training together, with those seeds."""
-        files = sorted(self._model(model).glob("checkpoints-*/seeds.json"))
-        return {file.parent: read_json(file) for file in files}
+    def unfinished_groups(self, model: str) -> list[list[int]]:
+        """The seeds that began training together, and so share a checkpoint."""
+        return [read_json(file) for file in sorted(self._model(model).glob("checkpoints-*/seeds.json"))]
 
     def group_folder(self, model: str, seeds: Sequence[int]) -> Path:
         return self._model(model) / f"checkpoints-{seeds[0]}"

@@ -40,9 +40,8 @@ def predict(
     """Outputs with a leading axis of Monte Carlo passes: one, without dropout, if `passes` is 0."""
 
     def one_pass(key: PRNGKeyArray) -> Outputs:
-        return forward(network, variables, windows, precision, {"mc_dropout": key} if passes else {}, False)[
-            0
-        ]
+        rngs = {"mc_dropout": key} if passes else {}
+        return forward(network, variables, windows, precision, rngs, False)[0]
 
     # Only what follows a dropout layer depends on the key, so `vmap` computes everything before it once.
     return jax.vmap(one_pass)(jax.random.split(key, max(passes, 1)))
