@@ -16,7 +16,7 @@ from scipy.stats import ttest_rel
 
 import jaxfault
 from jaxfault.data import Windows
-from jaxfault.experiment.seeds import stacked_variables
+from jaxfault.experiment.reopen import stacked_variables
 from jaxfault.models.priors import is_trusted
 from jaxfault.report.summary import mean_and_sd
 from jaxfault.stats import class_scores, confusion_matrix

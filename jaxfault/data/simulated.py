@@ -101,6 +101,7 @@ def simulated_dataset(name: str, *, faults: Sequence[int] | None = None, runs: i
         classes=tuple(map(str, classes)),
         descriptions=tuple(SENSORS[sensor] for sensor in sensors),
         pre_onset="history",
+        period=1 / SAMPLES_PER_HOUR,
     )
 
 

@@ -1,11 +1,12 @@
 """The way in: any source to a `Dataset`. Readers are imported when they are needed."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxfault.data.names import check_listed
@@ -55,6 +56,24 @@ def from_arrays(
     from jaxfault.data.plant import frame_of_arrays
 
     return load(frame_of_arrays(values, labels, sensors, run=run, time=times), **options)
+
+
+def whereabouts(source: object, options: Mapping[str, Any]) -> tuple[str | None, dict[str, Any]]:
+    """What `load` needs to read the same data from any working folder, as JSON values.
+
+    The source is None if it, or its event log, was in memory.
+    """
+
+    def place(value: object) -> str | None:
+        return str(Path(value).expanduser().resolve()) if isinstance(value, str | os.PathLike) else None
+
+    settings, defaults = dict(vars(read_options(**options))), vars(ReadOptions())
+    events = settings.pop("events")
+    given = {name: np.asarray(value).tolist() for name, value in settings.items() if value != defaults[name]}
+    if events is not None and not given.setdefault("events", place(events)):
+        return None, {}
+    is_name = isinstance(source, str) and source in (*SIMULATED, *DOWNLOADED)
+    return str(source) if is_name else place(source), given
 
 
 def _simulated(name: str, options: ReadOptions) -> Dataset:

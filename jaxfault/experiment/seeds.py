@@ -6,10 +6,11 @@ from operator import itemgetter
 
 import jax
 import numpy as np
-from flax.traverse_util import flatten_dict, unflatten_dict
+from flax.traverse_util import flatten_dict
 
 from jaxfault.data import Windows
 from jaxfault.experiment.evaluation import Ledger, Trained, evaluate
+from jaxfault.experiment.reopen import stacked_variables
 from jaxfault.models import Model
 from jaxfault.results.folder import SweepFolder
 from jaxfault.training import checkpoints
@@ -33,11 +34,6 @@ def pending_groups(folder: SweepFolder, model: str, seeds: list[int]) -> list[li
     ]
     fresh, size = sorted(missing.difference(*begun)), max(MOST_AT_ONCE, jax.device_count())
     return begun + [fresh[start : start + size] for start in range(0, len(fresh), size)]
-
-
-def stacked_variables(weights: list[dict[str, np.ndarray]]) -> Variables:
-    """Several seeds' saved weights as Flax variables with a leading seed axis."""
-    return unflatten_dict({path: np.stack([seed[path] for seed in weights]) for path in weights[0]}, sep="/")
 
 
 def train_group(

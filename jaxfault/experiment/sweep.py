@@ -8,6 +8,8 @@ from typing import Any
 import jax
 
 from jaxfault.data import Windows, load, make_windows
+from jaxfault.data.sources import whereabouts
+from jaxfault.data.split import SIDES
 from jaxfault.experiment.choices import choose_models, choose_seeds
 from jaxfault.experiment.evaluation import Ledger, evaluate_ensemble
 from jaxfault.experiment.seeds import borrow_group, pending_groups, train_group
@@ -64,7 +66,11 @@ def run_sweep(
     )
     protocol = {"quick": quick, "split": split}
     identities = {model.name: model.identity() for model in chosen}
-    with folder.writing(_data_record(longest), protocol, identities) if writes else nullcontext():
+    with (
+        folder.writing(_data_record(longest, data, reading), protocol, identities)
+        if writes
+        else nullcontext()
+    ):
         if tell:
             tell(_introduction(longest, folder))
         for model in chosen:
@@ -88,10 +94,13 @@ def run_sweep(
     return folder
 
 
-def _data_record(windows: Windows) -> dict[str, Any]:
-    dataset = windows.dataset
+def _data_record(windows: Windows, source: Any, reading: Mapping[str, Any]) -> dict[str, Any]:
+    dataset, (place, options) = windows.dataset, whereabouts(source, reading)
     return {
         "name": dataset.name,
+        "source": place,
+        "reading": options,
+        "windows": {"length": windows.length} | {side: len(getattr(windows, side)) for side in SIDES},
         "fingerprint": windows.fingerprint,
         "sensors": dataset.sensors,
         "descriptions": dataset.descriptions,

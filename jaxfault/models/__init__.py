@@ -2,6 +2,15 @@
 
 from jaxfault.models.model import Model, Outputs, TrainingSample
 from jaxfault.models.recipe import Recipe
-from jaxfault.models.registry import MODELS, get_model, list_models
+from jaxfault.models.registry import MODELS, get_model, list_models, restore_model
 
-__all__ = ["MODELS", "Model", "Outputs", "Recipe", "TrainingSample", "get_model", "list_models"]
+__all__ = [
+    "MODELS",
+    "Model",
+    "Outputs",
+    "Recipe",
+    "TrainingSample",
+    "get_model",
+    "list_models",
+    "restore_model",
+]

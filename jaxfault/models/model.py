@@ -48,7 +48,16 @@ class Model:
     description: str = ""
     weights_from: "Model | None" = None  # evaluate that model's weights and temperature, and train nothing
 
-    def build(self, classes: int) -> nn.Module:
+    @property
+    def is_flax(self) -> bool:
+        return issubclass(self.network, nn.Module)
+
+    @property
+    def is_own(self) -> bool:
+        """Whether the network is a user's, whose code no folder or bundle holds."""
+        return not self.network.__module__.startswith("jaxfault.")
+
+    def build(self, classes: int) -> Any:
         return self.network(classes=classes, **self.options)
 
     def count_params(self, sensors: int, classes: int) -> int:
@@ -72,7 +81,8 @@ class Model:
             return getattr(value, "__name__", None) or repr(value)
 
         values = msgspec.json.encode(self.settings, enc_hook=plain)
-        return {"network": self.network.__name__, **msgspec.json.decode(values)}
+        kind = "scikit-learn" if not self.is_flax else "own" if self.is_own else "built-in"
+        return {"network": self.network.__name__, "network_kind": kind, **msgspec.json.decode(values)}
 
     def with_settings(self, **settings: Any) -> "Model":
         """A copy with fields of the recipe or network changed. Text is read as the field's type."""

@@ -1,11 +1,13 @@
 """The built-in models, by name."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from jaxfault.errors import unknown_name
+from jaxfault.errors import InputError, unknown_name
 from jaxfault.models import ctkan, sau_pga
 from jaxfault.models.model import Model
+from jaxfault.models.own import model_from_file, names_a_file
 
 _SAU_PGA = Model(
     "sau-pga",
@@ -66,11 +68,31 @@ MODELS = {
 
 
 def get_model(name: str) -> Model:
-    """A built-in model, by its name in any letter case."""
+    """A built-in model, by its name in any letter case, or a user's, as `my_file.py:MyNet`."""
+    if names_a_file(name := name.strip()):
+        return model_from_file(name)
     try:
-        return MODELS[name.strip().lower()]
+        return MODELS[name.lower()]
     except KeyError:
         raise unknown_name("model", name, MODELS) from None
+
+
+def restore_model(name: str, identity: Mapping[str, Any], own: Model | None = None) -> Model:
+    """The Flax model whose `identity` was stored. No code is stored, so a user's network comes from `own`."""
+    network, kind = identity["network"], identity["network_kind"]
+    if kind not in ("built-in", "own"):
+        raise InputError(f"{name} is not a Flax network, so only its predictions were kept. Choose another.")
+    if kind == "built-in":
+        own = next((model for model in MODELS.values() if model.network.__name__ == network), None)
+        if own is None:
+            raise InputError(
+                f"{name} needs the network {network}, which this version lacks. Upgrade jaxfault."
+            )
+    if own is None or own.network.__name__ != network:
+        raise InputError(f"{name} is your own network. Give its code again, as --model my_file.py:{network}.")
+    now = own.identity()
+    changed = {key: value for key, value in identity.items() if key in own.settings and value != now[key]}
+    return replace(own, name=name, weights_from=None).with_settings(**changed)
 
 
 def list_models() -> list[dict[str, Any]]:

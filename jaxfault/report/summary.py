@@ -32,6 +32,13 @@ def caveats(folder: SweepFolder) -> list[str]:
     return lines
 
 
+def stamp(folder: SweepFolder) -> str:
+    """The few words that a figure must carry wherever it is pasted."""
+    protocol = folder.manifest["protocol"]
+    marks = {"Quick run": protocol["quick"], f"LEAKY split: {protocol['split']}": protocol["split"] != "runs"}
+    return "; ".join(mark for mark, applies in marks.items() if applies)
+
+
 def summary(folder: SweepFolder) -> str:
     """Mean ± SD over seeds on the test split, for each model, and then the ensembles."""
     rows = [["model", "seeds", "params", *COLUMNS.values()]]

@@ -70,6 +70,18 @@ class SweepFolder:
     def models(self) -> list[str]:
         return list(self.manifest["models"])
 
+    def find_model(self, name: str | None) -> str:
+        """The folder's spelling of a model's name. None stands for the only model."""
+        models = self.models
+        if name is None and len(models) != 1:
+            raise InputError(
+                f"{self.path} holds several models. Choose one with --model: {', '.join(models)}."
+            )
+        for model in models:
+            if name is None or model.casefold() == name.strip().casefold():
+                return model
+        raise unknown_name(f"model in {self.path}:", str(name), models)
+
     @property
     def metrics(self) -> pd.DataFrame:
         """A row for each model and seed, on the test split."""
@@ -198,7 +210,8 @@ class SweepFolder:
                 f"{self.path} was made with {'; '.join(differences)}. "
                 "Repeat its settings and data to go on with it, or choose another folder with --out."
             )
-        return found | {"models": found["models"] | asked["models"]}
+        data = asked["data"] if asked["data"]["source"] else found["data"]  # the data may have moved
+        return found | {"data": data, "models": found["models"] | asked["models"]}
 
     def _table(self, part: str, *, ensembles: bool = False) -> pd.DataFrame:
         rows = []

@@ -12,7 +12,7 @@ from jaxfault.data.options import ReadOptions, refuse_table_options
 from jaxfault.data.runs import Dataset, Finding, Run
 from jaxfault.data.selection import chosen_faults
 from jaxfault.errors import InputError
-from jaxfault.tep.variables import SENSORS
+from jaxfault.tep.variables import FAULTS, SENSORS
 
 COLUMNS = tuple(SENSORS)[:52]  # the agitator's speed never changes, and the public sets leave it out
 PERIOD = 0.05  # hours
@@ -28,6 +28,13 @@ def described(dataset: Dataset) -> Dataset:
     descriptions = tuple(SENSORS.get(folded(name), name) for name in dataset.sensors)
     unit = "h" if dataset.time_unit == "time units" else dataset.time_unit
     return replace(dataset, descriptions=descriptions, time_unit=unit)
+
+
+def class_titles(classes: Sequence[str], sensors: Sequence[str]) -> list[str]:
+    """Classes as people should read them: on this plant, a fault's number and then what it is."""
+    known = {str(number): f"{number}: {name}" for number, name in FAULTS.items()}
+    is_tennessee = any(folded(name) in SENSORS for name in sensors)
+    return [known.get(name, name) if is_tennessee else name for name in classes]
 
 
 def braatz_files(options: ReadOptions) -> list[str]:

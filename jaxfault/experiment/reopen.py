@@ -1,0 +1,101 @@
+"""Taking a trained model out of its folder again, with the data that it was trained on."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from flax.traverse_util import unflatten_dict
+
+from jaxfault.data import Windows, load, make_windows
+from jaxfault.errors import InputError
+from jaxfault.layers import tuned_jit
+from jaxfault.models import Model, get_model, restore_model
+from jaxfault.models.own import names_a_file, users_mistake
+from jaxfault.results.folder import SweepFolder
+from jaxfault.training.batches import gather
+from jaxfault.training.forward import Variables, predict
+from jaxfault.training.random import Stream, seed_key
+
+PROBED_WINDOWS = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Reopened:
+    """The good seeds of one model."""
+
+    folder: SweepFolder
+    model: Model
+    windows: Windows
+    seeds: list[int]
+    variables: Variables  # NumPy arrays with a leading seed axis
+
+
+def reopen(folder: SweepFolder | str | Path, model: str | Model | None = None, data: Any = None) -> Reopened:
+    """`model` is a name in the folder, and may be left out if there is only one.
+
+    A folder holds no code, so a user's network is given again, as a `Model` or as `my_file.py:MyNet`.
+    `data` says where the sweep's data is now, if it has moved or was never in a file.
+    """
+    folder = folder if isinstance(folder, SweepFolder) else SweepFolder(folder)
+    own = get_model(model) if isinstance(model, str) and names_a_file(model) else model
+    name = folder.find_model(own.name if isinstance(own, Model) else own)
+    restored = restore_model(name, folder.manifest["models"][name], own if isinstance(own, Model) else None)
+    if not (seeds := folder.good_seeds(name)):
+        raise InputError(f"{folder.path} has no finished seed of {name}. Run its sweep to the end.")
+    windows = reload_windows(folder, restored.recipe.window, data)
+    check_same_code(folder, restored, windows)
+    variables = stacked_variables([folder.weights(name, seed) for seed in seeds])
+    return Reopened(folder, restored, windows, seeds, variables)
+
+
+def reload_windows(folder: SweepFolder, length: int, data: Any = None) -> Windows:
+    """The folder's own split and scaling, or a refusal if the data is no longer the same."""
+    manifest = folder.manifest
+    record = manifest["data"]
+    source = record["source"] if data is None else data
+    if source is None:
+        raise InputError(f"{folder.path} was made from data in memory. Give that data again, with --data.")
+    try:
+        dataset = load(source, **record["reading"])
+    except InputError as error:
+        raise InputError(f"{folder.path} needs its data again (--data says where). {error}") from None
+    windows = make_windows(dataset, length, split=manifest["protocol"]["split"])
+    if windows.fingerprint != record["fingerprint"]:
+        raise InputError(
+            f"{dataset.name} is not the data that {folder.path} was made from: its readings, labels or "
+            "split differ. Give the original with --data, or run the sweep again in another folder."
+        )
+    return windows
+
+
+def stacked_variables(weights: list[dict[str, np.ndarray]]) -> Variables:
+    """Several seeds' saved weights as Flax variables with a leading seed axis."""
+    return unflatten_dict({path: np.stack([seed[path] for seed in weights]) for path in weights[0]}, sep="/")
+
+
+def check_same_code(folder: SweepFolder, model: Model, windows: Windows) -> None:
+    """Refuse a user's network that has been edited, so that its weights no longer give the saved answers."""
+    if not model.is_own or not model.is_flax or not (seeds := folder.good_seeds(model.name)):
+        return
+    recipe, network = model.recipe, model.build(len(windows.dataset.classes))
+    saved = folder.predictions(model.name, seeds[0], "validation")["logits"]
+    probed = np.linspace(0, len(saved) - 1, PROBED_WINDOWS).astype(int)
+
+    def answers(variables: Variables, series: jax.Array, ends: jax.Array) -> jax.Array:
+        key, batch = seed_key(seeds[0], Stream.MONTE_CARLO), gather(series, ends, recipe.window)
+        return predict(network, variables, batch, recipe.precision, key, recipe.mc_passes).logits.mean(0)
+
+    variables = unflatten_dict(folder.weights(model.name, seeds[0]), sep="/")
+    tolerance = (2e-3 if recipe.precision == "float32" else 0.1) * np.abs(saved[probed]).max()
+    try:
+        now = tuned_jit(answers)(variables, windows.series, windows.validation[:: recipe.stride][probed])
+        reason = "" if np.allclose(now, saved[probed], rtol=0, atol=tolerance) else "It gives other answers"
+    except Exception as error:  # whatever the user's code raises
+        reason = users_mistake(error)
+    if reason:
+        raise InputError(
+            f"{model.name} is not the network that was trained in {folder.path}. {reason}. "
+            "Undo the edit, or train it under another name or in another folder."
+        )
