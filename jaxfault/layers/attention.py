@@ -13,6 +13,7 @@ from jaxfault.layers.fusion import stored
 from jaxfault.layers.norm import LayerNorm
 
 Heads = Float[Array, "head feature time batch"]
+Weights = Float[Array, "head query key batch"]
 
 # Up to this many steps, multiply-adds along the batch beat many tiny matmuls. The choice is the same on
 # every device, because the two forms lay out a seed's dropout masks differently.
@@ -38,19 +39,19 @@ _contract = jax.custom_vjp(lambda left, right: _multiply_add(left, right))
 _contract.defvjp(lambda left, right: (_multiply_add(left, right), (left, right)), _contract_backward)
 
 
-def _attend_along_batch(query: Heads, key: Heads, value: Heads, dropout: float) -> Heads:
+def _attend_along_batch(query: Heads, key: Heads, value: Heads, dropout: float) -> tuple[Heads, Weights]:
     weights = stored(Dropout(dropout)(softmax(_contract(query, key), 2)))
-    return stored(_contract(value.swapaxes(1, 2), weights.swapaxes(1, 2)))
+    return stored(_contract(value.swapaxes(1, 2), weights.swapaxes(1, 2))), weights
 
 
-def _attend_by_matmul(query: Heads, key: Heads, value: Heads, dropout: float) -> Heads:
+def _attend_by_matmul(query: Heads, key: Heads, value: Heads, dropout: float) -> tuple[Heads, Weights]:
     query, key, value = (stored(x.transpose(0, 3, 1, 2)) for x in (query, key, value))
     weights = stored(Dropout(dropout, batch_axis=1)(softmax(stored(key.mT) @ query, 2)))
-    return stored(stored(value @ weights).transpose(0, 2, 3, 1))
+    return stored(stored(value @ weights).transpose(0, 2, 3, 1)), weights.swapaxes(1, 3)
 
 
 class SelfAttention(nn.Module):
-    """Multi-head attention over time, initialised as PyTorch's."""
+    """Multi-head attention over time, initialised as PyTorch's. It sows the weights as `self_attention`."""
 
     heads: int
     dropout: float
@@ -66,7 +67,8 @@ class SelfAttention(nn.Module):
 
         query = split_heads("query", (self.heads / width) ** 0.5)
         attend = _attend_along_batch if x.shape[1] <= SHORT_WINDOW else _attend_by_matmul
-        mixed = attend(query, split_heads("key"), split_heads("value"), self.dropout)
+        mixed, weights = attend(query, split_heads("key"), split_heads("value"), self.dropout)
+        self.sow("intermediates", "self_attention", weights)
         return Dense(width, bias_init=zeros, name="out")(mixed.reshape(x.shape))
 
 

@@ -21,13 +21,19 @@ def cnn_encoder(windows: Batch, kernel_size: int, train: bool) -> Float[Array, "
     return ResidualBlock(128, kernel_size)(x, train)
 
 
+def shown(network: nn.Module, features: Features) -> Features:
+    """Mark what a network's head reads, for `jaxfault explain`."""
+    network.sow("intermediates", "features", features.T)
+    return features
+
+
 def mlp_head(features: Features, hidden: int, classes: int) -> Logits:
     hidden_units = nn.relu(Dense(hidden)(features))
     return Dense(classes)(hidden_units).T
 
 
 def kan_head(features: Features, grid: int, span: float, classes: int) -> Logits:
-    hidden_units = KAN(64, grid, span)(LayerNorm()(features))
+    hidden_units = KAN(64, grid, span)(features)
     return KAN(classes, grid, span)(hidden_units).T
 
 
@@ -41,7 +47,7 @@ class CTKAN(nn.Module):
     @nn.compact
     def __call__(self, windows: Batch, train: bool) -> Logits:
         x = TransformerEncoder(dropout=self.dropout)(cnn_encoder(windows, self.kernel_size, train))
-        return kan_head(x.mean(1), self.grid, self.span, self.classes)
+        return kan_head(shown(self, LayerNorm()(x.mean(1))), self.grid, self.span, self.classes)
 
 
 class CNNTransformerMLP(nn.Module):
@@ -53,7 +59,7 @@ class CNNTransformerMLP(nn.Module):
     @nn.compact
     def __call__(self, windows: Batch, train: bool) -> Logits:
         x = TransformerEncoder(dropout=self.dropout)(cnn_encoder(windows, self.kernel_size, train))
-        return mlp_head(LayerNorm()(x.mean(1)), self.hidden, self.classes)
+        return mlp_head(shown(self, LayerNorm()(x.mean(1))), self.hidden, self.classes)
 
 
 class CNNKAN(nn.Module):
@@ -65,7 +71,7 @@ class CNNKAN(nn.Module):
     @nn.compact
     def __call__(self, windows: Batch, train: bool) -> Logits:
         x = cnn_encoder(windows, self.kernel_size, train)
-        return kan_head(x.mean(1), self.grid, self.span, self.classes)
+        return kan_head(shown(self, LayerNorm()(x.mean(1))), self.grid, self.span, self.classes)
 
 
 class CNN1D(nn.Module):
@@ -75,7 +81,8 @@ class CNN1D(nn.Module):
 
     @nn.compact
     def __call__(self, windows: Batch, train: bool) -> Logits:
-        return mlp_head(cnn_encoder(windows, self.kernel_size, train).mean(1), self.hidden, self.classes)
+        x = cnn_encoder(windows, self.kernel_size, train)
+        return mlp_head(shown(self, x.mean(1)), self.hidden, self.classes)
 
 
 class StackedBiLSTM(nn.Module):
