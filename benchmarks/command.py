@@ -26,9 +26,9 @@ def timed_sweep(stage: str, began: float) -> None:
     def with_stopwatch(*arguments, **options):
         function, calls = over_seeds(*arguments, **options), []
 
-        def call(*given):
+        def call(*given, **more):
             start = time.time()
-            result = jax.block_until_ready(function(*given))
+            result = jax.block_until_ready(function(*given, **more))
             busy.append((time.time() - start) * bool(calls))
             calls.append(start)
             return result

@@ -1,5 +1,6 @@
 """The `jaxfault` command. Commands import their libraries when they run, so that `--help` is quick."""
 
+import gc
 from importlib import import_module
 from typing import Any
 
@@ -31,3 +32,5 @@ class Commands(click.Group):
 @click.version_option(package_name="jaxfault")
 def main() -> None:
     """Industrial fault diagnosis in JAX and Flax."""
+    # Importing and tracing make millions of objects that stay. Searching them for cycles took a second.
+    gc.set_threshold(100_000)

@@ -26,10 +26,14 @@ def _product(kernel: Float[Array, "in out"], x: Float[Array, "in column"]) -> Fl
     return stored(kernel.T) @ x
 
 
-_product.defvjp(
-    lambda kernel, x: (_product(kernel, x), (kernel, x)),
-    lambda saved, gradient: (saved[1] @ gradient.T, saved[0] @ gradient),
-)
+def _product_backward(saved: tuple[Array, Array], gradient: Array) -> tuple[Array, Array]:
+    kernel, x = saved
+    # The right operand is repacked to be transposed, so that should be the smaller one.
+    to_kernel = stored(gradient @ x.T).T if 2 * len(x) <= len(gradient) else x @ gradient.T
+    return to_kernel, kernel @ gradient
+
+
+_product.defvjp(lambda kernel, x: (_product(kernel, x), (kernel, x)), _product_backward)
 
 
 def project(kernel: Float[Array, "in out"], x: Float[Array, "in ..."]) -> Float[Array, "out ..."]:

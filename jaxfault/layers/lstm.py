@@ -25,7 +25,7 @@ def _joined(state: Array, x: Array) -> Float[Array, "joined batch"]:
     return jnp.concatenate(stored([state, x, jnp.ones_like(x[:1])]))
 
 
-def _recur_forward(kernel: Kernel, inputs: Steps, reverse: bool) -> tuple[Steps, tuple[Array, ...]]:
+def _run(kernel: Kernel, inputs: Steps, reverse: bool) -> tuple[Steps, tuple[Array, ...]]:
     transposed = stored(kernel.T)
     half = _halves(transposed)
 
@@ -40,12 +40,17 @@ def _recur_forward(kernel: Kernel, inputs: Steps, reverse: bool) -> tuple[Steps,
 
     rest = jnp.zeros((len(transposed) // 4, inputs.shape[2]), inputs.dtype)
     states, *saved = jax.lax.scan(step, (rest, rest), inputs, reverse=reverse)[1]
-    return states, (kernel, *saved)
+    return states, tuple(saved)
 
 
-def _recur_backward(reverse: bool, saved: tuple[Array, ...], gradient: Steps) -> tuple[Kernel, Steps]:
-    kernel, *steps = saved
-    weights = stored(kernel[:-1])
+def _recur_forward(kernel: Any, inputs: Any, reverse: bool) -> tuple[Steps, tuple[Array, ...]]:
+    states, saved = _run(kernel.value, inputs.value, reverse)
+    # A first layer's input needs no gradient, which saves a product as wide as the sensors.
+    return states, (kernel.value[: -1 if inputs.perturbed else states.shape[1]], *saved)
+
+
+def _recur_backward(reverse: bool, saved: tuple[Array, ...], gradient: Steps) -> tuple[Kernel, Steps | None]:
+    weights, *steps = stored(saved[0]), *saved[1:]
 
     def step(carry: tuple[Array, ...], saved: tuple[Array, ...]) -> tuple[tuple[Array, ...], Array]:
         (to_state, to_memory, to_kernel), (from_above, joined, gates, before) = carry, saved
@@ -64,17 +69,17 @@ def _recur_backward(reverse: bool, saved: tuple[Array, ...], gradient: Steps) ->
         return (to_state, to_memory * keep, to_kernel + stored(stored(joined) @ to_gates.T)), to_input
 
     rest = jnp.zeros_like(gradient[0])
-    start: tuple[Array, ...] = rest, rest, jnp.zeros(kernel.shape, jnp.float32)
+    start: tuple[Array, ...] = rest, rest, jnp.zeros((steps[0].shape[1], weights.shape[1]), jnp.float32)
     (*_, to_kernel), to_inputs = jax.lax.scan(step, start, (gradient, *steps), reverse=not reverse)
-    return to_kernel.astype(kernel.dtype), to_inputs
+    return to_kernel.astype(weights.dtype), to_inputs if to_inputs.size else None
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(2,))
 def _recur(kernel: Kernel, inputs: Steps, reverse: bool) -> Steps:
-    return _recur_forward(kernel, inputs, reverse)[0]
+    return _run(kernel, inputs, reverse)[0]
 
 
-_recur.defvjp(_recur_forward, _recur_backward)
+_recur.defvjp(_recur_forward, _recur_backward, symbolic_zeros=True)
 
 
 class LSTM(nn.Module):

@@ -7,8 +7,12 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from jaxfault.layers.fusion import on_cpu
 from jaxfault.layers.stock import adapt_stock_layers
 from jaxfault.models import Outputs
+from jaxfault.training.hoisting import map_in_turn
+
+LARGE_BATCH = 32  # one pass over this many windows fits a CPU's cache, and twenty do not
 
 Variables = dict[str, Any]
 Batch = Float[Array, "batch time sensor"]
@@ -43,5 +47,8 @@ def predict(
         rngs = {"mc_dropout": key} if passes else {}
         return forward(network, variables, windows, precision, rngs, False)[0]
 
-    # Only what follows a dropout layer depends on the key, so `vmap` computes everything before it once.
-    return jax.vmap(one_pass)(jax.random.split(key, max(passes, 1)))
+    # Either way, everything before the first dropout layer is computed once.
+    keys = jax.random.split(key, max(passes, 1))
+    if passes > 1 and len(windows) >= LARGE_BATCH and on_cpu():
+        return map_in_turn(one_pass, keys)
+    return jax.vmap(one_pass)(keys)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import jax
@@ -87,8 +88,9 @@ class SeedGroup:
 
     def train(self, step: int, state: SeedState, folder: Path, progress: Progress) -> SeedState:
         """Train from `step` to the end, with checkpoints in `folder`. The states are NumPy arrays."""
-        state = self.advance(self.placement.scatter(state), self.data, np.int32(0))
-        self.compile_prediction(Member(state.seed, state.best, state.active), 0)
+        state = self.placement.scatter(state)
+        also = partial(self.compile_prediction, Member(state.seed, state.best, state.active), 0)
+        state = self.advance(state, self.data, np.int32(0), while_compiling=also)
         progress.begin()
         stretch, saved_at = 1, time.monotonic()
         for check, check_step in enumerate(self.plan.checks):

@@ -1,6 +1,7 @@
 """The seed axis: how a function of one seed becomes one jitted call for all of them."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Literal, get_args
 
 import jax
@@ -76,9 +77,9 @@ class Placement:
         """Turn `function(of_one_seed, *shared)` into a function of scattered seeds, compiled on first use."""
         compiled = None
 
-        def call(*arguments: Any) -> Any:
+        def call(*arguments: Any, while_compiling: Callable[[], None] = lambda: None) -> Any:
             nonlocal compiled
-            compiled = compiled or self._fit_memory(function, arguments, donate)
+            compiled = compiled or self._fit_memory(function, arguments, donate, while_compiling)
             return compiled(*arguments)
 
         return call
@@ -99,12 +100,17 @@ class Placement:
         )
         return lambda seeds, *shared: sharded(seeds, shared)
 
-    def _fit_memory(self, function: Callable[..., Any], arguments: tuple, donate: bool) -> Any:
+    def _fit_memory(
+        self, function: Callable[..., Any], arguments: tuple, donate: bool, meanwhile: Callable[[], None]
+    ) -> Any:
         """Jit for as many seeds at a time as the memory holds."""
         width = self.share if self.vectorised else 1
         while True:
             jitted = tuned_jit(self.mapped(function, width), donate_argnums=(0,) if donate else ())
-            needed = jitted.lower(*arguments).compile().memory_analysis().temp_size_in_bytes
+            with ThreadPoolExecutor(1) as beside:
+                compiling = beside.submit(jitted.lower(*arguments).compile)
+                meanwhile()
+            needed = compiling.result().memory_analysis().temp_size_in_bytes
             free = free_memory(self.devices)
             share_that_fits = agreed(0.8 * free / max(needed, 1))
             if share_that_fits >= 1:

@@ -89,8 +89,12 @@ class Trainer:
         ends = data.train[self._places(learner.step, seed, draw_key, data)]
         windows = gather(data.series, ends, self.recipe.window)
         if self.recipe.input_noise:
-            level = self.recipe.input_noise * (learner.step < self.recipe.noise_until * self.plan.steps)
-            windows += level * jax.random.normal(noise_key, windows.shape)
+            windows = jax.lax.cond(
+                learner.step < self.recipe.noise_until * self.plan.steps,
+                lambda x: x + self.recipe.input_noise * jax.random.normal(noise_key, x.shape),
+                lambda x: x,
+                windows,
+            )
         return self.learn(learner, stored(windows), data.labels[ends], data.class_counts, network_key)
 
     def learn(

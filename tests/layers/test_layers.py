@@ -90,6 +90,17 @@ def test_attention_is_flaxs(steps):
     assert_same_function(applied(ours), plain, random_params(ours, x), x)
 
 
+def test_an_lstm_whose_input_needs_no_gradient_gives_its_weights_the_same_one():
+    x, lstm = normal(3, 4, 5), layers.LSTM(4)
+    params = random_params(lstm, x)
+
+    def loss(params, x):
+        return jnp.square(applied(lstm)(params, x)).sum()
+
+    alone, both = (jax.jit(jax.grad(loss, which))(params, x.T) for which in ((0,), (0, 1)))
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-5), alone[0], both[0])
+
+
 @pytest.mark.parametrize("steps", [1, 7])
 def test_bilstm_is_flaxs(steps):
     x, ours = normal(3, steps, 5), layers.BiLSTM(4)
