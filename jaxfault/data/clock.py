@@ -47,6 +47,17 @@ def with_days(days: pa.ChunkedArray, times: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.binary_join_element_wise(pc.replace_substring_regex(days, r" 00:00:00(\.0+)?$", ""), times, " ")
 
 
+class BadTime(InputError):
+    """One row's time is wrong, where the others may be right."""
+
+    def __init__(self, place: Place, row: int, reason: str) -> None:
+        super().__init__(f"{place(row)}: {reason}")
+        self.row = row
+
+    def __reduce__(self) -> tuple:
+        return InputError, self.args
+
+
 @dataclass
 class Clock:
     """Reads times, and remembers how, so that an event log is read as its data was.
@@ -64,6 +75,7 @@ class Clock:
     note: str | None = None  # what was assumed
     spelling: str | None = None  # the form of the dates that showed `order`, where none was given
     of_day: bool = False  # times of day without a date, as seconds since the first midnight
+    partial: bool = False  # more times will follow, so a single day need not show the order
 
     def read(
         self,
@@ -107,7 +119,7 @@ class Clock:
         reader = NumberColumn(heading, mark)
         times = reader.convert(cells.combine_chunks(), place)
         if odd := [text for text in reader.texts if re.search(r"\d", text)]:
-            raise _not_a_time(place(pc.index(pc.ascii_trim_whitespace(cells), odd[0]).as_py()), odd[0])
+            raise _not_a_time(place, pc.index(pc.ascii_trim_whitespace(cells), odd[0]).as_py(), odd[0])
         stated = UNIT.search(folded(heading))
         unit = stated[1] if stated else bare(heading).removeprefix("time")
         self.unit = unit if unit_seconds(unit) else "samples" if unit == "sample" else self.unit
@@ -144,7 +156,7 @@ class Clock:
 
         def fail(wrong: Bool[np.ndarray, " text"]) -> InputError:
             row = int(np.argmax(wrong[which]))
-            return _not_a_time(place(row), texts[which[row]].as_py())
+            return _not_a_time(place, row, texts[which[row]].as_py())
 
         hour, minute, second = (
             part(name, lambda text: float(text.replace(",", ".") or 0))
@@ -155,7 +167,7 @@ class Clock:
         zoned = ~np.isnan(offset)
         if zoned.any() and (present & ~zoned).any():
             row = int(np.argmax((present & ~zoned)[which]))
-            raise InputError(f"{place(row)}: this time has no zone, but others have. Write them all alike.")
+            raise BadTime(place, row, "this time has no zone, but others have. Write them all alike.")
         hour = np.where(np.isnan(half), hour, hour % 12 + half)
         clock = np.where(present, hour * HOUR + minute * 60 + second - np.nan_to_num(offset), np.nan)
         days = pc.coalesce(pc.struct_field(parts, "day"), texts)
@@ -192,7 +204,7 @@ class Clock:
             steps = {order: np.diff(np.unique(times[~np.isnan(times)])) for order, times in readings.items()}
             close = {order: int((step < DAY / 2).sum()) for order, step in steps.items()}
             one_day = np.ptp(readings["dmy"][~np.isnan(readings["dmy"])] // DAY) == 0
-            if one_day and len(steps["dmy"]) > 2 and not self.strict:
+            if one_day and (self.partial or len(steps["dmy"]) > 2) and not self.strict:
                 self.note = f"Read {example} with the day first; --date-order mdy would change only the date"
                 return "dmy"
             best = min(readings, key=lambda order: _jumps(readings[order]))
@@ -226,10 +238,8 @@ class Clock:
             return wall
         summer, winter = _instants(wall, zone)
         if (skipped := np.isnan(summer) & ~np.isnan(wall)).any():
-            raise InputError(
-                f"{place(int(np.argmax(skipped)))}: the clocks of {zone} skip this time in spring. "
-                "Check --timezone."
-            )
+            reason = f"the clocks of {zone} skip this time in spring. Check --timezone."
+            raise BadTime(place, int(np.argmax(skipped)), reason)
         repeated = np.flatnonzero(summer < winter)
         if series is not None:
             instants = np.where(_second_pass(wall, repeated, series), winter, summer)
@@ -258,10 +268,12 @@ class Clock:
         return f"{span:g} {self.unit}"
 
 
-def _not_a_time(place: str, text: str) -> InputError:
-    return InputError(
-        f"{place}: {text!r} cannot be read as a time like those of the other rows. "
-        "Mend it (2024-01-31 23:59:00 always works), or check --time-column and --date-order."
+def _not_a_time(place: Place, row: int, text: str) -> InputError:
+    return BadTime(
+        place,
+        row,
+        f"{text!r} cannot be read as a time like those of the other rows. "
+        "Mend it (2024-01-31 23:59:00 always works), or check --time-column and --date-order.",
     )
 
 

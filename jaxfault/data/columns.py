@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from jaxtyping import Float, Int
 
-from jaxfault.data.names import UNIT, check_size, counted
+from jaxfault.data.names import check_size, counted
 from jaxfault.data.numbers import NumberColumn, decimal_marks, is_numeric, is_text
 from jaxfault.data.options import ReadOptions
 from jaxfault.data.roles import find_roles, other_clocks, sensor_columns
@@ -34,33 +34,25 @@ class Columns:
     worded: list[str]  # sensors in which words such as "on" and "off" stand as infinities
 
     def place(self, row: int) -> str:
-        return _place(self.sheet, self.lines, row)
+        return self.sheet.place(self.lines, row)
 
     def time_heading(self) -> str:
-        """The time column's name, with the unit that stands under it."""
-        at = self.roles["time"]
-        name, unit = self.sheet.columns[at], self.sheet.units[at].strip("()[]") if self.sheet.units else ""
-        return f"{name} ({unit})" if unit and not UNIT.search(name) else name
+        return self.sheet.heading(self.roles["time"])
 
 
-def _place(sheet: Sheet, lines: Int[np.ndarray, " row"], row: int) -> str:
-    return f"{sheet.name}, {sheet.line_word} {lines[row]}"
+def first_batch(sheet: Sheet) -> Batch:
+    first = next(sheet.batches, None)
+    if first is None:
+        raise InputError(f"{sheet.name} has no rows. A table needs a row for each sample.")
+    return first
 
 
 def read_columns(
     sheet: Sheet, options: ReadOptions, dtype: type = np.float64, *, with_roles: bool = True
 ) -> Columns:
     """Convert the readings batch by batch, so that a file's text is never in memory at once."""
-    first = next(sheet.batches, None)
-    if first is None:
-        raise InputError(f"{sheet.name} has no rows. A table needs a row for each sample.")
+    first = first_batch(sheet)
     roles = find_roles(sheet, first, options) if with_roles else {}
-    for role, i in roles.items():
-        if pa.types.is_nested(first.columns[i].type):
-            raise InputError(
-                f"{sheet.name}: the {role} column {sheet.columns[i]!r} holds lists or records. "
-                "Give each row one plain value, or --ignore the column."
-            )
     positions = sensor_columns(sheet, first, roles, options)
     marks = [options.decimal or mark for mark in decimal_marks(first.columns)]
     readers = [
@@ -77,9 +69,9 @@ def read_columns(
     for batch in chain([first], sheet.batches):
         block: np.ndarray = np.empty((len(readers), len(batch.lines)), dtype)
         for out, reader, i in zip(block, readers, positions, strict=True):
-            out[:] = reader.convert(batch.columns[i], partial(_place, sheet, batch.lines))
-        keep = ~_not_data(sheet, batch, np.isnan(block[:1]).all(axis=0))
-        _check_clocks(sheet, batch, keep, clocks)
+            out[:] = reader.convert(batch.columns[i], partial(sheet.place, batch.lines))
+        keep = ~not_data(sheet, batch, np.isnan(block[:1]).all(axis=0))
+        check_clocks(sheet, batch, keep, clocks)
         stop = rows + int(keep.sum())
         _check_readings(sheet, stop * len(readers))
         if stop > len(values):  # in place, so that the readings are held once and not twice
@@ -120,7 +112,7 @@ def _check_readings(sheet: Sheet, readings: int) -> None:
     check_size(sheet.name, readings, MAX_READINGS, "readings or more", "Export a part of it.")
 
 
-def _check_clocks(sheet: Sheet, batch: Batch, keep: np.ndarray, clocks: dict[int, int]) -> None:
+def check_clocks(sheet: Sheet, batch: Batch, keep: np.ndarray, clocks: dict[int, int]) -> None:
     """Where each sensor has a time column of its own, one row's readings need not be of one time."""
     for pair in clocks.items():
         other, own = (batch.columns[i] for i in pair)
@@ -131,7 +123,7 @@ def _check_clocks(sheet: Sheet, batch: Batch, keep: np.ndarray, clocks: dict[int
         if len(rows := np.flatnonzero(keep & differ.to_numpy(zero_copy_only=False))):
             other_name, name = (sheet.columns[i] for i in pair)
             raise InputError(
-                f"{_place(sheet, batch.lines, rows[0])}: {name!r} says {own[rows[0]]} but {other_name!r} "
+                f"{sheet.place(batch.lines, rows[0])}: {name!r} says {own[rows[0]]} but {other_name!r} "
                 f"says {other[rows[0]]}. If each sensor has its own times, export a long table of time, tag "
                 f"and value. If {other_name!r} is not the time of a reading, --ignore it."
             )
@@ -145,7 +137,7 @@ def only_columns(values: Float[np.ndarray, "row sensor"], kept: list[int]) -> Fl
     return values[:, : len(kept)]
 
 
-def _not_data(sheet: Sheet, batch: Batch, candidates: np.ndarray) -> np.ndarray:
+def not_data(sheet: Sheet, batch: Batch, candidates: np.ndarray) -> np.ndarray:
     """Blank rows, and the header again where exports were joined."""
     rows = np.flatnonzero(candidates)
     for name, cells in zip(sheet.columns, batch.columns, strict=True):

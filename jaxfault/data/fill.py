@@ -1,7 +1,7 @@
 """The fill rule: a missing reading takes the last one for a short span, and after that the run ends."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -30,6 +30,20 @@ def fill_from_past(
     filled = missing & ~missing[last] & (slots - slots[last] <= limit)
     readings[filled] = readings[last[filled]]
     return filled
+
+
+def with_skipped_slots(
+    slots: Int[np.ndarray, " row"], limit: int, check: Callable[[int], None] = lambda rows: None
+) -> tuple[Int[np.ndarray, " slot"], Int[np.ndarray, " slot"]]:
+    """A few absent rows are rows whose readings are all missing. More are a gap.
+
+    For each slot that is then a row: the last row that was read, and how many slots ago that was.
+    """
+    steps = np.diff(slots, append=slots[-1] + 1)
+    copies = np.where(steps <= limit + 1, steps, 1)
+    check(int(copies.sum()))
+    rows = np.repeat(np.arange(len(copies)), copies)
+    return rows, np.arange(len(rows)) - (np.cumsum(copies) - copies)[rows]
 
 
 def to_dataset(table: Table, options: ReadOptions) -> Dataset:
@@ -68,6 +82,7 @@ def to_dataset(table: Table, options: ReadOptions) -> Dataset:
         dated=table.clock.dated,
         fill_limits=tuple(limits[i] for i in sensors),
         histories=tuple(histories),
+        spacing=grid.spacing,
     )
 
 
@@ -86,20 +101,18 @@ def _limits(grid: Grid, gappy: Bool[np.ndarray, " sensor"], fill_limit: int) -> 
 
 
 def _with_skipped_rows(table: Table, grid: Grid, limit: int) -> Grid:
-    """A few absent rows are rows whose readings are all missing. More are a gap."""
-    steps = np.diff(grid.slots, append=grid.slots[-1] + 1)
-    copies = np.where(steps <= limit + 1, steps, 1)
-    if not (added := int(copies.sum()) - len(copies)):
+    def check(rows: int) -> None:
+        readings = rows * len(table.sensors)
+        check_size(table.name, readings, MAX_READINGS, "readings on its grid", "Use a longer --period.")
+
+    rows, late = with_skipped_slots(grid.slots, limit, check)
+    if not (added := len(rows) - len(grid.slots)):
         return grid
-    readings = (len(copies) + added) * len(table.sensors)
-    check_size(table.name, readings, MAX_READINGS, "readings on its grid", "Use a longer --period.")
-    rows = np.repeat(np.arange(len(copies)), copies)
-    late = np.arange(len(rows)) - (np.cumsum(copies) - copies)[rows]
     values = grid.values[rows]
     values[late > 0] = np.nan
     table.findings.append(Finding("filled", f"Added {counted(added, 'row')} where the times skip a step."))
     slots, times = grid.slots[rows] + late, grid.times[rows] + late * grid.period
-    return Grid(grid.period, slots, grid.recording[rows], times, values, grid.labels[rows])
+    return Grid(grid.period, slots, grid.recording[rows], times, values, grid.labels[rows], grid.spacing)
 
 
 def _fill(

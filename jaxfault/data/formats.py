@@ -25,7 +25,8 @@ SUFFIXES = (".csv", ".tsv", ".txt", ".dat", *WORKBOOKS, *PARQUET)
 BATCH_ROWS = 1 << 16
 
 
-def open_sheet(source: Path | pd.DataFrame, options: ReadOptions) -> Sheet:
+def open_sheet(source: Path | pd.DataFrame, options: ReadOptions, *, tolerant: bool = False) -> Sheet:
+    """A `tolerant` sheet marks a line of text that is no row, where another would refuse the file."""
     if isinstance(source, pd.DataFrame):
         return _frame(source)
     if not source.is_file():
@@ -33,7 +34,7 @@ def open_sheet(source: Path | pd.DataFrame, options: ReadOptions) -> Sheet:
     suffix = source.suffix.lower()
     if suffix in WORKBOOKS:
         return _workbook(source, options.sheet)
-    return _parquet(source) if suffix in PARQUET else open_text(source, options.encoding)
+    return _parquet(source) if suffix in PARQUET else open_text(source, options.encoding, tolerant)
 
 
 def _workbook(path: Path, wanted: str | None) -> Sheet:
@@ -90,7 +91,7 @@ def _parquet(path: Path) -> Sheet:
 
     def parts() -> Iterator[Any]:
         try:
-            with ParquetFile(path) as file:
+            with ParquetFile(path, buffer_size=1 << 16, pre_buffer=False) as file:  # never a whole row group
                 yield file.schema_arrow.names, file.metadata.num_rows
                 yield from file.iter_batches(BATCH_ROWS)
         except (pa.ArrowException, OSError) as error:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,11 +11,12 @@ from jaxtyping import Float, Int
 from jaxfault.data.columns import MAX_READINGS
 from jaxfault.data.labels import UNLABELLED
 from jaxfault.data.names import check_size, counted
-from jaxfault.data.runs import Finding, stretches
+from jaxfault.data.runs import Finding, Spacing, stretches
 from jaxfault.data.table import Table
 from jaxfault.errors import InputError
 
 APART = 1 << 40  # slots between recordings, so that nothing is ever filled from one into the next
+ON_TIME = 1e-3  # of a period: a reading this close to a grid time is of that time
 
 
 @dataclass(eq=False)
@@ -27,6 +29,7 @@ class Grid:
     times: Float[np.ndarray, " row"]
     values: Float[np.ndarray, "row sensor"]
     labels: Int[np.ndarray, " row"]
+    spacing: Spacing
 
 
 def put_on_grid(table: Table, period: str | float | None) -> Grid:
@@ -50,19 +53,32 @@ def put_on_grid(table: Table, period: str | float | None) -> Grid:
     step = _rounded(median(steps[within]), table)
     ratios = steps[within] / step
     slots = np.rint(ratios)
+    spacing: Spacing = "even"
     if table.clock.dated and step == 1 and (ratios == slots).all() and np.mean(slots == 2) > 0.02:
         # Stamps in whole seconds cannot show a logger that takes a little longer; no row is missing.
         message = f"Took {counted((slots == 2).sum(), 'step')} of 2 s as the rounding of a step of about 1 s."
         table.findings.append(Finding("assumed", message))
         _check_one_period(table, step)
-        slots[slots == 2] = 1
+        slots[slots == 2], spacing = 1, "rounded"
     if (slots != 1).any():
         _check_one_period(table, step)
         if (slots == 0).any() or np.mean((np.abs(ratios - slots) > 0.35) & (slots < 4)) > 0.1:
             return _resampled(table, step)
     jumps = np.full(len(table.times), APART)
     jumps[1:][within] = np.minimum(slots, APART)
-    return Grid(step, np.cumsum(jumps), table.recording, table.times, table.values, table.labels.rows)
+    return Grid(
+        step, np.cumsum(jumps), table.recording, table.times, table.values, table.labels.rows, spacing
+    )
+
+
+def is_one_period(ratio: Any) -> Any:
+    """Whether a step, as a multiple of the period, is that period with some jitter."""
+    return (ratio > 0.75) & (ratio < 1.33)
+
+
+def ticks_after(elapsed: Float[np.ndarray, " row"], period: float) -> Float[np.ndarray, " row"]:
+    """The first step of a grid that is not before each reading."""
+    return np.ceil(elapsed / period - ON_TIME)
 
 
 def median(steps: np.ndarray) -> float:
@@ -165,7 +181,7 @@ def _check_one_period(table: Table, period: float) -> None:
 
 def _check_period(table: Table, recording: int, own: float, period: float) -> None:
     """Filling out a slower run would mark it, and so its class, with repeated rows."""
-    if not 0.75 < own / period < 1.33:
+    if not is_one_period(own / period):
         slowest = f"{max(own, period):g}{'s' if table.clock.dated else ''}"
         raise InputError(
             f"{table.name}: run {table.recordings[recording].name!r} has a row every "
@@ -178,7 +194,7 @@ def _resampled(table: Table, period: float) -> Grid:
     origin = np.full(len(table.recordings), np.inf)
     for start, stop in stretches(table.recording):
         origin[table.recording[start]] = table.times[start:stop].min()
-    ticks = np.ceil((table.times - origin[table.recording]) / period - 1e-3)
+    ticks = ticks_after(table.times - origin[table.recording], period)
     advice = "Use a longer --period."
     check_size(table.name, int(ticks.max()), APART // 2, f"steps of {table.clock.show(period)}", advice)
     where, slots = pd.factorize(ticks.astype(np.int64) + APART * table.recording.astype(np.int64), sort=True)
@@ -210,7 +226,8 @@ def _resampled(table: Table, period: float) -> Grid:
     ending = f", which passed over {counted(surplus, 'earlier reading')}." if surplus else "."
     table.findings.append(Finding("resampled", message + ending))
     recording = (slots // APART).astype(np.int32)
-    return Grid(period, slots, recording, origin[recording] + slots % APART * period, values, labels)
+    times = origin[recording] + slots % APART * period
+    return Grid(period, slots, recording, times, values, labels, "resampled")
 
 
 def _last_in_slot(slots: Int[np.ndarray, " row"]) -> np.ndarray:

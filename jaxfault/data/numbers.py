@@ -23,6 +23,7 @@ FORMS = {
 STATES = dict.fromkeys(("true", "on", "open", "running", "yes"), np.inf)
 STATES |= dict.fromkeys(("false", "off", "closed", "stopped", "no"), -np.inf)
 HUGE = 1e30  # loggers write the largest float32 for "no reading"
+GARBLED = re.compile(r"(?i)^[^a-z]*\d|^[-+]?inf(inity)?$")  # unlike a status, such as "Error 5"
 SAMPLE = 40  # cells of a column that are asked for its decimal mark
 
 
@@ -70,8 +71,11 @@ def decimal_marks(columns: list[pa.Array]) -> list[str | None]:
 class NumberColumn:
     """Converts one column, a batch at a time, and counts the text that it meets."""
 
-    def __init__(self, name: str, mark: str | None = None, *, states: bool = False) -> None:
+    def __init__(
+        self, name: str, mark: str | None = None, *, states: bool = False, broken: float = np.nan
+    ) -> None:
         self.name, self.mark = name, mark
+        self.broken = broken  # what stands for a number that is infinite, huge or garbled
         self.states = STATES if states else {}
         self.worded = False  # whether a state was met
         self.texts: Counter[str] = Counter()
@@ -81,7 +85,7 @@ class NumberColumn:
         if is_text(cells):
             return self._from_text(cells, place)
         try:
-            return _tamed(_floats(cells))
+            return self.tamed(cells)
         except (pa.ArrowNotImplementedError, pa.ArrowInvalid):  # dates, lists, bytes and the like
             return np.full(len(cells), np.nan)
 
@@ -89,14 +93,14 @@ class NumberColumn:
         mark = self.mark or "."
         with suppress(pa.ArrowInvalid):
             if mark == ".":
-                return _tamed(_floats(cells))
+                return self.tamed(cells)
             if not pc.any(pc.match_substring(cells, ".")).as_py():
-                return _tamed(_floats(pc.replace_substring(cells, ",", ".")))
+                return self.tamed(pc.replace_substring(cells, ",", "."))
 
         # Only the distinct cells that are not plain numbers go through Python.
         cells = pc.ascii_trim_whitespace(cells)
         plain = pc.match_substring_regex(cells, rf"^-?\d+([{mark}]\d+)?([eE][-+]?\d+)?$").fill_null(True)
-        values = _tamed(_floats(pc.replace_substring(pc.if_else(plain, cells, None), ",", "."))).copy()
+        values = self.tamed(pc.replace_substring(pc.if_else(plain, cells, None), ",", ".")).copy()
         rows = np.flatnonzero(~plain.to_numpy(zero_copy_only=False))
         odd = cells.take(rows).dictionary_encode()
         texts, which = odd.dictionary.to_pylist(), odd.indices.to_numpy()
@@ -114,23 +118,25 @@ class NumberColumn:
                 )
             if readings:
                 number = readings.get(mark, next(iter(readings.values())))
-                numbers[i] = number if abs(number) < HUGE else np.nan
+                numbers[i] = number if abs(number) < HUGE else self.broken
             elif text.lower() in self.states:
                 numbers[i], self.worded = self.states[text.lower()], True
             elif text:
+                numbers[i] = self.broken if GARBLED.search(text) else np.nan
                 self.texts[text if len(self.texts) < 1000 else "..."] += int(count)
         values[rows] = numbers[which]
         return values
+
+    def tamed(self, cells: pa.Array) -> Float[np.ndarray, " row"]:
+        """Plain numbers alone. Arrow raises for anything else."""
+        values = _floats(cells)
+        wild = np.abs(values) >= HUGE
+        return np.where(wild, self.broken, values) if wild.any() else values
 
     def text_with_unit(self) -> str | None:
         """A cell such as "12.5 bar", if the column's text is mostly of that kind."""
         texts = [text for text in self.texts if re.fullmatch(r"-?[\d.,]+(\s*[%°].*|\s+[^\W\d].*)", text)]
         return texts[0] if 2 * len(texts) > len(self.texts) else None
-
-
-def _tamed(values: Float[np.ndarray, " row"]) -> Float[np.ndarray, " row"]:
-    wild = np.abs(values) >= HUGE
-    return np.where(wild, np.nan, values) if wild.any() else values
 
 
 def _floats(cells: pa.Array) -> Float[np.ndarray, " row"]:

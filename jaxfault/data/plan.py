@@ -94,7 +94,7 @@ def _plan(dataset: Dataset, split: str, digest: str) -> Plan:
         training = [(i, 0, stop) for i, stop in enumerate(stops)]
     else:
         training = [(i, a, b) for i, own in enumerate(sides) for a, b in stretches(own) if own[a] == TRAIN]
-    muted = _muted(dataset, training, findings)
+    muted = muted_sensors(dataset, training, findings)
     fingerprint = hashlib.sha256(repr((digest, split, muted)).encode() + side.tobytes() + history.tobytes())
     return Plan(
         split=split,
@@ -111,7 +111,9 @@ def _plan(dataset: Dataset, split: str, digest: str) -> Plan:
     )
 
 
-def _muted(dataset: Dataset, training: list[tuple[int, int, int]], findings: list[Finding]) -> list[int]:
+def muted_sensors(
+    dataset: Dataset, training: list[tuple[int, int, int]], findings: list[Finding]
+) -> list[int]:
     """The sensors that would give the answer away. If all would, the data is a toy and is left as it is."""
     suspects, constant = find_suspects(dataset, training)
     muted = [s.sensor for s in suspects if s.muted and dataset.sensors[s.sensor] not in dataset.keep]

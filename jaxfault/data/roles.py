@@ -60,6 +60,12 @@ def find_roles(sheet: Sheet, first: Batch, options: ReadOptions) -> dict[str, in
         take("date", days)
     elif roles.get("time") in days and hours and ":" not in examples[roles["time"]]:
         roles["date"], roles["time"] = roles["time"], hours[0]
+    for role, i in roles.items():
+        if pa.types.is_nested(first.columns[i].type):
+            raise InputError(
+                f"{sheet.name}: the {role} column {sheet.columns[i]!r} holds lists or records. "
+                "Give each row one plain value, or --ignore the column."
+            )
     return roles
 
 

@@ -6,11 +6,13 @@ from itertools import pairwise
 from typing import Literal, NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int, Shaped
+from jaxtyping import Bool, Float, Int, Shaped
 
 Split = Literal["train", "validation", "test"]
 PreOnset = Literal["train", "history"]
 Frozen = Literal["keep", "skip"]
+# How rows came to be evenly spaced: as they were, with stamps rounded to whole seconds, or put on a grid.
+Spacing = Literal["even", "rounded", "resampled"]
 
 
 class Finding(NamedTuple):
@@ -52,6 +54,7 @@ class Dataset:
     fill_limits: tuple[int, ...] = ()  # for each sensor, the rows for which a reading was held at most
     keep: tuple[str, ...] = ()  # sensors to use even if they look like a label or a counter
     histories: tuple[str, ...] = ()  # recordings joined from files, which are split in blocks of time
+    spacing: Spacing = "even"
 
     def sensor_title(self, sensor: int) -> str:
         """A sensor as people should read it: its column, then its real name and unit where known."""
@@ -84,3 +87,9 @@ def stretches(values: Shaped[np.ndarray, " row"]) -> list[tuple[int, int]]:
     """The start and stop of each stretch of equal values."""
     changes = (np.flatnonzero(values[1:] != values[:-1]) + 1).tolist()
     return list(pairwise([0, *changes, len(values)])) if len(values) else []
+
+
+def streaks(flags: Bool[np.ndarray, "row ..."], before: np.ndarray | int = 0) -> Int[np.ndarray, "row ..."]:
+    """For how many rows on end each flag has been true, given that count for the row before the first."""
+    rows = np.arange(1, len(flags) + 1).reshape(-1, *[1] * (flags.ndim - 1))
+    return rows - np.maximum.accumulate(np.where(flags, -before, rows))

@@ -1,6 +1,6 @@
 """What every kind of file is first read as: named columns, whose cells come in batches."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -9,12 +9,13 @@ import pyarrow as pa
 from jaxtyping import Int
 
 from jaxfault.data.header import Header
-from jaxfault.data.names import counted
+from jaxfault.data.names import UNIT, counted
 
 
 class Batch(NamedTuple):
     lines: Int[np.ndarray, " row"]  # where each row stands in its file
     columns: list[pa.Array]
+    broken: Mapping[int, str] = {}  # in a tolerant sheet, rows that were left blank, and why
 
 
 @dataclass
@@ -29,6 +30,14 @@ class Sheet:
     notes: list[str] = field(default_factory=list)  # what was assumed or passed over
     rough_rows: int = 0  # to size the readings' array before they are read
     numeric: set[int] = field(default_factory=set)  # columns whose later batches may come as numbers
+
+    def place(self, lines: Int[np.ndarray, " row"], row: int) -> str:
+        return f"{self.name}, {self.line_word} {lines[row]}"
+
+    def heading(self, column: int) -> str:
+        """A column's name, with the unit that stands under it."""
+        name, unit = self.columns[column], self.units[column].strip("()[]") if self.units else ""
+        return f"{name} ({unit})" if unit and not UNIT.search(name) else name
 
     @classmethod
     def under(

@@ -11,12 +11,12 @@ from jaxtyping import Bool, Int
 from jaxfault.data.names import counted, some
 from jaxfault.data.plan import UNUSED, Plan
 from jaxfault.data.runs import Dataset, Finding, stretches
-from jaxfault.data.split import SIDES, TEST, TRAIN
+from jaxfault.data.split import SIDES, TEST, TRAIN, VALIDATION
 from jaxfault.errors import InputError
 
 
 class Survey(NamedTuple):
-    windows: dict[str, Int[np.ndarray, " window"]]  # last rows, by side, and "test_pre_onset"
+    windows: dict[str, Int[np.ndarray, " window"]]  # last rows, by the fields of `Windows`
     counts: Int[np.ndarray, "side class"]
     findings: tuple[Finding, ...]
     obstacle: str | None  # why no classifier can be trained and tested on these
@@ -27,7 +27,8 @@ def survey(dataset: Dataset, plan: Plan, length: int) -> Survey:
         raise InputError(f"A window cannot have {length!r} rows. Give --window a whole number, 1 or more.")
     ends, spaced = _window_ends(plan, length, dataset.normal)
     rows = {name: ends & ~plan.history & (plan.side == side) for side, name in enumerate(SIDES)}
-    rows["test_pre_onset"] = ends & plan.history & (plan.side == TEST)
+    for side in (VALIDATION, TEST):
+        rows[f"{SIDES[side]}_pre_onset"] = ends & plan.history & (plan.side == side)
     windows = {name: np.flatnonzero(mask).astype(np.int32) for name, mask in rows.items()}
     counts = np.array(
         [np.bincount(plan.labels[windows[name]], minlength=len(dataset.classes)) for name in SIDES]

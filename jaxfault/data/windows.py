@@ -1,6 +1,8 @@
 """Windows as indices into one scaled series."""
 
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -12,6 +14,7 @@ from jaxfault.data.survey import survey
 from jaxfault.errors import InputError
 
 ALIGNMENT = 64  # bytes; JAX's CPU devices then share the series without copying it
+FARTHEST = 1e4  # in training SDs; a historian's error code, such as 1e38, would overflow any network
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +33,7 @@ class Windows:
     validation: Int[np.ndarray, " window"]
     test: Int[np.ndarray, " window"]
     test_pre_onset: Int[np.ndarray, " window"]  # normal windows that serve detection metrics only
+    validation_pre_onset: Int[np.ndarray, " window"]  # likewise, and alarm limits
     leaky: bool  # a leaky split was asked for by name
     findings: tuple[Finding, ...]  # the reader's, the audit's and the split's
     fingerprint: str  # of the readings, labels, names and split
@@ -45,7 +49,7 @@ def make_windows(dataset: Dataset, length: int, *, split: str = "runs") -> Windo
     if found.obstacle:
         raise InputError(found.obstacle)
     if plan.scaled is None:
-        mean, scale = _moments(dataset, plan)
+        mean, scale = scaling(_training_blocks(dataset, plan), plan.muted)
         plan.scaled = (_series(dataset, mean, scale), mean, scale)
     series, mean, scale = plan.scaled
     return Windows(
@@ -64,27 +68,33 @@ def make_windows(dataset: Dataset, length: int, *, split: str = "runs") -> Windo
     )
 
 
-def _moments(
-    dataset: Dataset, plan: Plan
-) -> tuple[Float[np.ndarray, " sensor"], Float[np.ndarray, " sensor"]]:
-    """The mean and standard deviation of the training rows."""
-    training = plan.side == TRAIN
-    first = int(np.argmax(training))
-    # Differences from a reading keep the signal of a sensor near 1e9, and are exactly 0 for a constant.
-    origin = dataset.runs[plan.run[first]].values[first - plan.starts[plan.run[first]]].astype(float)
-    total, squares, start = np.zeros_like(origin), np.zeros_like(origin), 0
+def _training_blocks(dataset: Dataset, plan: Plan) -> Iterator[Float[np.ndarray, "row sensor"]]:
+    training, start = plan.side == TRAIN, 0
     for run in dataset.runs:
         for block in blocks(run.values):
             rows = training[start : (start := start + len(block))]
             if rows.any():
-                offsets = (block if rows.all() else block[rows]) - origin
-                total += offsets.sum(axis=0)
-                squares += np.einsum("rs,rs->s", offsets, offsets)
-    shift = total / training.sum()
-    scale = np.sqrt(np.maximum(squares / training.sum() - shift**2, 0))
+                yield block if rows.all() else block[rows]
+
+
+def scaling(
+    pieces: Iterable[Float[np.ndarray, "row sensor"]], muted: Sequence[int]
+) -> tuple[Float[np.ndarray, " sensor"], Float[np.ndarray, " sensor"]]:
+    """The mean and standard deviation of some rows."""
+    first = next(pieces := iter(pieces))
+    # Differences from a reading keep the signal of a sensor near 1e9, and are exactly 0 for a constant.
+    origin = first[0].astype(float)
+    total, squares, rows = np.zeros_like(origin), np.zeros_like(origin), 0
+    for piece in chain([first], pieces):
+        offsets = piece - origin
+        total += offsets.sum(axis=0)
+        squares += np.einsum("rs,rs->s", offsets, offsets)
+        rows += len(piece)
+    shift = total / rows
+    scale = np.sqrt(np.maximum(squares / rows - shift**2, 0))
     # What is left of a constant after rounding is not worth magnifying.
     scale[scale <= 1e-14 * np.abs(origin)] = 1
-    scale[plan.muted] = np.inf
+    scale[list(muted)] = np.inf
     return origin + shift, scale
 
 

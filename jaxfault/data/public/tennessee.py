@@ -17,6 +17,7 @@ from jaxfault.tep.variables import FAULTS, SENSORS
 COLUMNS = tuple(SENSORS)[:52]  # the agitator's speed never changes, and the public sets leave it out
 PERIOD = 0.05  # hours
 BRAATZ_FILE = re.compile(r"d(\d\d)(_te)?\.dat", re.IGNORECASE)
+REVISED_RUN = re.compile(r"mode\d_(\d+|normal)_\d+")
 BRAATZ_FAULTS = tuple(map(str, range(22)))
 BRAATZ_TEST_ONSET = 160
 
@@ -97,7 +98,7 @@ def labelled_by_file_name(dataset: Dataset) -> Dataset:
         faults = [int(name.removeprefix("fault")) for name in names]
         onset = 8 if max(run.times[-1] for run in dataset.runs) > 25 + PERIOD else 1
         dataset = replace(dataset, pre_onset="history")
-    elif "xmv41" in columns and all(re.fullmatch(r"mode\d_(\d+|normal)_\d+", name) for name in names):
+    elif "xmv41" in columns and all(map(REVISED_RUN.fullmatch, names)):
         faults = [int(name.split("_")[1].replace("normal", "0")) for name in names]
         onset = 10
         # The revised simulator's exports head their 41 measurements as if they were valves.
