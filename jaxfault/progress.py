@@ -22,6 +22,12 @@ def progress_bar(description: str, total: float, *, done: float = 0, show: bool 
     )
 
 
+def in_words(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 90 * 60 else f"{seconds / 3600:.1f} h"
+
+
 def say(message: str) -> None:
     """Write a line without breaking an open bar."""
     tqdm.write(message, file=sys.stderr)

@@ -61,6 +61,7 @@ def loop(work: Work, tuned: bool = False, compiled: bool = False, threads: int |
     passes = _shared_passes if tuned else _whole_passes
     function = {"train": loss_of, "predict": lambda network, x: network(x), "mc": passes}[work.task]
     if compiled:
+        torch.backends.mha.set_fastpath_enabled(False)  # the compiler fails on that kernel's strides
         function = torch.compile(function, mode="reduce-overhead" if DEVICE == "cuda" else None)
 
     def train() -> None:

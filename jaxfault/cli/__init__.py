@@ -8,7 +8,20 @@ import click
 
 from jaxfault.errors import InputError
 
-COMMANDS = ("sweep", "models", "simulate", "check")
+COMMANDS = (
+    "sweep",
+    "models",
+    "simulate",
+    "check",
+    "compare",
+    "report",
+    "explain",
+    "split",
+    "add",
+    "export",
+    "monitor",
+    "diagnose",
+)
 
 
 class Commands(click.Group):

@@ -17,4 +17,5 @@ def models(as_json: bool) -> None:
         return
     width = max(len(record["name"]) for record in records)
     for record in records:
-        click.echo(f"{record['name']:{width}}  {record['params']:>7,}  {record['description']}")
+        params = f"{record['params']:,}" if record["params"] else "-"
+        click.echo(f"{record['name']:{width}}  {params:>7}  {record['description']}")

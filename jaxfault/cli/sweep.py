@@ -3,22 +3,45 @@
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from jaxfault.cli.data_options import data_options
 from jaxfault.errors import InputError
 
 
-def _pairs(assignments: tuple[str, ...]) -> dict[str, str]:
+def _pairs(option: str, example: str, assignments: tuple[str, ...]) -> dict[str, str]:
+    from jaxfault.experiment.choices import setting_key
+
     for assignment in assignments:
         if "=" not in assignment:
-            raise InputError(f"--set takes KEY=VALUE, such as grid=7, not {assignment!r}.")
+            raise InputError(f"{option} takes KEY=VALUE, such as {example}, not {assignment!r}.")
     parts = (assignment.partition("=") for assignment in assignments)
-    return {key.strip().lower().replace("-", "_"): value.strip() for key, _, value in parts}
+    return {setting_key(key): value.strip() for key, _, value in parts}
+
+
+def _study(file: str | None, options: dict[str, Any]) -> Any:
+    """The file's study, or the default one, under the options that were really typed."""
+    from jaxfault import Study, read_study
+
+    source = click.get_current_context().get_parameter_source
+    given = {name: value for name, value in options.items() if source(name) is not ParameterSource.DEFAULT}
+    given["models"] = ",".join(given["models"]) if "models" in given else None
+    given["settings"] = _pairs("--set", "grid=7", options["settings"])
+    given["grid"] = {
+        key: values.split(",") for key, values in _pairs("--vary", "grid=3,7", options["grid"]).items()
+    }
+    return (read_study(file) if file else Study()).changed(**given)
 
 
 @click.command()
+@click.argument("file", metavar="[STUDY.toml]", required=False)
 @click.option(
-    "--model", "models", metavar="A,B", multiple=True, default=["ctkan"], help="See `jaxfault models`."
+    "--model",
+    "models",
+    metavar="A,B",
+    multiple=True,
+    default=["ctkan"],
+    help="See `jaxfault models`, or give FILE.py:CLASS.",
 )
 @click.option("--seeds", type=int, default=10, help="How many seeds of each model to train.")
 @click.option("--data", metavar="NAME|PATH", default="sim-ricker", help="A built-in set, a file or a folder.")
@@ -26,7 +49,15 @@ def _pairs(assignments: tuple[str, ...]) -> dict[str, str]:
 @click.option("--window", type=int, help="Rows in a window, if not the paper's.")
 @click.option("--quick", is_flag=True, help="A few hundred steps, scored on every tenth window.")
 @click.option("--set", "settings", metavar="KEY=VALUE", multiple=True, help="Change a recipe or a network.")
+@click.option(
+    "--vary", "grid", metavar="KEY=A,B", multiple=True, help="Try each of these values of a setting."
+)
+@click.option(
+    "--reference", metavar="NAME", help="The model to test the others against.  [default: the first]"
+)
 @click.option("--out", metavar="DIR", help="The folder to write, resume or extend.  [default: runs/DATA]")
+@click.option("--dry-run", is_flag=True, help="List the configurations and their expected time, and stop.")
+@click.option("--report/--no-report", default=True, help="Write DIR/report.html at the end.")
 @click.option("--split", default="runs", help="runs, or the leaky time-blocks or shuffled-windows.")
 @click.option("--device", type=click.Choice(["cpu", "gpu", "tpu"]), help="Insist on this kind of device.")
 @click.option(
@@ -38,18 +69,36 @@ def _pairs(assignments: tuple[str, ...]) -> dict[str, str]:
 @click.option("--distributed", is_flag=True, help="Share the seeds with the other processes of a job.")
 @data_options
 def sweep(
-    models: tuple[str, ...], settings: tuple[str, ...], device: str | None, distributed: bool, **options: Any
+    file: str | None,
+    device: str | None,
+    distributed: bool,
+    dry_run: bool,
+    mapping: Any,
+    report: bool,
+    **options: Any,
 ) -> None:
-    """Train all seeds of one or more models, and print their test scores."""
+    """Train all seeds of one or more models, and print their test scores.
+
+    STUDY is a TOML file, or a built-in one such as ctkan-main. Options change what it says.
+    """
     import jax
 
-    from jaxfault import configure, run_sweep, summary
+    import jaxfault
+    from jaxfault.report.summary import schedule
 
-    configure(device, distributed=distributed)
+    jaxfault.configure(device, distributed=distributed)
+    study = _study(file, options)
+    if dry_run:
+        click.echo(schedule(jaxfault.dry_run(study, mapping=mapping)))
+        return
     try:
-        folder = run_sweep(",".join(models), settings=_pairs(settings), **options)
+        folder = jaxfault.run_study(study, mapping=mapping, report=report)
     except KeyboardInterrupt:
         click.echo("\nStopped. The same command resumes from the last checkpoint.", err=True)
         raise SystemExit(130) from None
+    except jaxfault.PartlyFailed as failure:
+        if len(failure.folder.metrics):
+            click.echo(jaxfault.summary(failure.folder))
+        raise
     if jax.process_index() == 0:
-        click.echo(summary(folder))
+        click.echo(jaxfault.summary(folder))

@@ -9,7 +9,8 @@ import numpy as np
 from flax.traverse_util import flatten_dict
 
 from jaxfault.data import Windows
-from jaxfault.experiment.evaluation import Ledger, Trained, evaluate
+from jaxfault.experiment.evaluation import Trained, evaluate
+from jaxfault.experiment.ledger import Ledger
 from jaxfault.experiment.reopen import stacked_variables
 from jaxfault.models import Model
 from jaxfault.results.folder import SweepFolder

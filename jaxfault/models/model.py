@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -15,6 +16,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxfault.errors import InputError, unknown_name
+from jaxfault.models.classic import Classic
 from jaxfault.models.recipe import Recipe
 
 QUICK_STRIDE = 10
@@ -39,14 +41,28 @@ class TrainingSample(NamedTuple):
 
 @dataclass(frozen=True)
 class Model:
-    """`network` has a `classes` field and maps `(windows[batch, time, sensor], train)` to logits."""
+    """`network` has a `classes` field and maps `(windows[batch, time, sensor], train)` to logits.
+
+    It is the class of a Linen module, or a `Classic` for a scikit-learn estimator.
+    """
 
     name: str
-    network: type[nn.Module]
+    network: Any
     recipe: Recipe = field(default_factory=Recipe)
     options: Mapping[str, Any] = field(default_factory=dict)  # the network's other fields
     description: str = ""
     weights_from: "Model | None" = None  # evaluate that model's weights and temperature, and train nothing
+    origin: str = ""  # what `get_model` found it by
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.network, type) and issubclass(self.network, nn.Module | Classic)):
+            raise InputError(
+                f"The network of {self.name} must be the class of a flax.linen.Module, not {self.network!r}."
+            )
+        if "classes" not in {option.name for option in dataclasses.fields(self.network)}:
+            raise InputError(
+                f"{self.network.__name__} needs a field `classes: int`, for the number of its logits."
+            )
 
     @property
     def is_flax(self) -> bool:
@@ -60,7 +76,9 @@ class Model:
     def build(self, classes: int) -> Any:
         return self.network(classes=classes, **self.options)
 
-    def count_params(self, sensors: int, classes: int) -> int:
+    def count_params(self, sensors: int, classes: int) -> int | None:
+        if not self.is_flax:
+            return None
         windows = jnp.zeros((1, self.recipe.window, sensors))
         shapes = jax.eval_shape(lambda: self.build(classes).init(jax.random.key(0), windows, False))
         return sum(leaf.size for leaf in jax.tree.leaves(shapes.get("params")))
@@ -68,7 +86,7 @@ class Model:
     @property
     def settings(self) -> dict[str, Any]:
         """Everything that `with_settings` can change, with its value."""
-        return dataclasses.asdict(self.recipe) | {
+        return {name: getattr(self.recipe, name) for name in self._recipe_fields()} | {
             name: self.options.get(name, option.default) for name, option in self._network_fields().items()
         }
 
@@ -76,32 +94,56 @@ class Model:
         """The settings as JSON values, with a file standing for its contents, wherever it lies."""
 
         def plain(value: Any) -> Any:
+            if isinstance(value, Path) and value.name.startswith("sha256:"):  # restored from an identity
+                return value.name
             if isinstance(value, Path):
                 return f"sha256:{hashlib.sha256(value.read_bytes()).hexdigest()}"
-            return getattr(value, "__name__", None) or repr(value)
+            return getattr(value, "__name__", None) or re.sub(r" at 0x\w+", "", repr(value))
 
         values = msgspec.json.encode(self.settings, enc_hook=plain)
         kind = "scikit-learn" if not self.is_flax else "own" if self.is_own else "built-in"
-        return {"network": self.network.__name__, "network_kind": kind, **msgspec.json.decode(values)}
+        borrowed = {"weights_from": self.weights_from.name} if self.weights_from else {}
+        return {
+            "network": self.network.__name__,
+            "network_kind": kind,
+            **borrowed,
+            **msgspec.json.decode(values),
+        }
 
     def with_settings(self, **settings: Any) -> "Model":
         """A copy with fields of the recipe or network changed. Text is read as the field's type."""
-        recipe_fields = {option.name: option for option in dataclasses.fields(Recipe)}
+        recipe_fields, now = self._recipe_fields(), self.identity()
         known = recipe_fields | self._network_fields()
         for name in settings.keys() - known.keys():
             raise unknown_name(f"setting of {self.name}:", name, known)
-        values = {name: _convert(known[name], value) for name, value in settings.items()}
+        # A stored identity may name a value, such as a function, that cannot be made from that name.
+        changed = {name: value for name, value in settings.items() if repr(value) != repr(now[name])}
+        values = {name: _convert(known[name], value) for name, value in changed.items()}
         source = self.weights_from
         return replace(
             self,
             recipe=replace(self.recipe, **{k: v for k, v in values.items() if k in recipe_fields}),
             options={**self.options, **{k: v for k, v in values.items() if k not in recipe_fields}},
-            weights_from=source and source.with_settings(**settings),
+            weights_from=source and source.with_settings(**changed),
         )
 
     def quick(self) -> "Model":
         """A copy that trains for the recipe's `quick_steps` and is evaluated on every tenth window."""
-        return self.with_settings(steps=self.recipe.quick_steps, stride=QUICK_STRIDE)
+        steps = {"steps": self.recipe.quick_steps} if self.is_flax else {}
+        return self.with_settings(stride=QUICK_STRIDE, **steps)
+
+    def renamed(self, name: str) -> "Model":
+        """A copy under another name. A model whose weights it borrows gets a name to match."""
+        source = self.weights_from
+        if source and name.startswith(self.name):
+            source = source.renamed(source.name + name.removeprefix(self.name))
+        return replace(self, name=name, weights_from=source)
+
+    def _recipe_fields(self) -> dict[str, dataclasses.Field]:
+        fields = dataclasses.fields(Recipe)
+        return {
+            option.name: option for option in fields if self.is_flax or option.name in ("window", "stride")
+        }
 
     def _network_fields(self) -> dict[str, dataclasses.Field]:
         fields = dataclasses.fields(self.network)

@@ -3,12 +3,14 @@
 import importlib.util
 import sys
 import traceback
+from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 
 import flax.linen as nn
 
 from jaxfault.errors import InputError, unknown_name
+from jaxfault.models.classic import Classic
 from jaxfault.models.model import Model
 
 
@@ -22,7 +24,7 @@ def model_from_file(reference: str) -> Model:
     found = {
         key: value
         for key, value in vars(_imported(Path(file).expanduser())).items()
-        if isinstance(value, Model) or (isinstance(value, type) and issubclass(value, nn.Module))
+        if isinstance(value, Model) or (isinstance(value, type) and issubclass(value, nn.Module | Classic))
     }
     if not found:
         raise InputError(f"{file} defines no flax.linen.Module and no jaxfault.Model.")
@@ -31,7 +33,8 @@ def model_from_file(reference: str) -> Model:
     if name not in found:
         raise unknown_name(f"network in {file}:", name, found)
     chosen = found[name]
-    return chosen if isinstance(chosen, Model) else Model(name, chosen)
+    model = chosen if isinstance(chosen, Model) else Model(name, chosen)
+    return replace(model, origin=f"{Path(file).expanduser().resolve()}:{name}")
 
 
 def users_mistake(error: Exception) -> str:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from jaxfault.errors import InputError, unknown_name
-from jaxfault.models import ctkan, sau_pga
+from jaxfault.models import classic, ctkan, sau_pga
 from jaxfault.models.model import Model
 from jaxfault.models.own import model_from_file, names_a_file
 
@@ -14,6 +14,7 @@ _SAU_PGA = Model(
     sau_pga.SAUPGA,
     sau_pga.RECIPE,
     description="Prior-guided sensor attention, CNN, BiLSTM and attention over time",
+    origin="sau-pga",
 )
 _BASELINE_RECIPE = replace(sau_pga.RECIPE, variance_penalty=0.0, attention_penalty=0.0, mc_passes=0)
 
@@ -25,7 +26,7 @@ def _variant(name: str, change: str, **settings: Any) -> Model:
 
 
 MODELS = {
-    model.name: model
+    model.name: replace(model, origin=model.name)
     for model in (
         Model("ctkan", ctkan.CTKAN, description="Residual CNN, Transformer encoder and KAN head"),
         Model("cnn1d", ctkan.CNN1D, description="Residual CNN and MLP head"),
@@ -63,6 +64,9 @@ MODELS = {
         _variant("bilstm-only", "cut down to its BiLSTM", attention=False, convolutions=False),
         Model("mlp", sau_pga.MLP, _BASELINE_RECIPE, description="Two dense layers on the flattened window"),
         Model("cnn-lstm", sau_pga.CNNLSTM, _BASELINE_RECIPE, description="Two convolutions and an LSTM"),
+        Model("random-forest", classic.RandomForest, description="scikit-learn's random forest"),
+        Model("boosted-trees", classic.BoostedTrees, description="scikit-learn's gradient-boosted trees"),
+        Model("qda", classic.QDA, description="scikit-learn's quadratic discriminant analysis"),
     )
 }
 
@@ -90,9 +94,8 @@ def restore_model(name: str, identity: Mapping[str, Any], own: Model | None = No
             )
     if own is None or own.network.__name__ != network:
         raise InputError(f"{name} is your own network. Give its code again, as --model my_file.py:{network}.")
-    now = own.identity()
-    changed = {key: value for key, value in identity.items() if key in own.settings and value != now[key]}
-    return replace(own, name=name, weights_from=None).with_settings(**changed)
+    settings = {key: value for key, value in identity.items() if key in own.settings}
+    return replace(own, name=name, weights_from=None).with_settings(**settings)
 
 
 def list_models() -> list[dict[str, Any]]:

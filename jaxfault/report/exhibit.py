@@ -92,6 +92,8 @@ def save_figure(exhibit: Exhibit, files: Sequence[Path], stamp: str = "") -> Non
             figure.suptitle(note, x=0.995, ha="right", size=6.5, color="#555555")
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing from font")  # a browser draws it all the same
+            # Laid out once here, since `savefig` would draw the whole figure twice for each file.
+            figure.get_layout_engine().execute(figure)  # type: ignore[union-attr]
+            figure.set_layout_engine(None)
             for file in files:
                 figure.savefig(file)
-                figure.set_layout_engine("none")

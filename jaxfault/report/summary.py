@@ -2,6 +2,9 @@
 
 import pandas as pd
 
+from jaxfault.progress import in_words
+from jaxfault.report.numbers import count
+from jaxfault.report.table import Table
 from jaxfault.results.folder import SweepFolder
 
 COLUMNS = {"accuracy": "accuracy", "macro_f1": "macro-F1", "precision": "precision", "recall": "recall"}
@@ -29,7 +32,7 @@ def caveats(folder: SweepFolder) -> list[str]:
             lines.append(
                 f"{model}: {status} and left out of the means: seed {', '.join(map(str, rows.seed))}."
             )
-    return lines
+    return lines + list(manifest.get("failures", {}).values())
 
 
 def stamp(folder: SweepFolder) -> str:
@@ -41,17 +44,33 @@ def stamp(folder: SweepFolder) -> str:
 
 def summary(folder: SweepFolder) -> str:
     """Mean ± SD over seeds on the test split, for each model, and then the ensembles."""
-    rows = [["model", "seeds", "params", *COLUMNS.values()]]
+    rows = []
     for model, seeds in folder.metrics.groupby("model", sort=False):
         good = seeds[seeds.status == "ok"]
-        count = str(len(good)) + (f" of {len(seeds)}" if len(good) < len(seeds) else "")
+        size = str(len(good)) + (f" of {len(seeds)}" if len(good) < len(seeds) else "")
         rows.append(
-            [str(model), count, f"{seeds.params.iloc[0]:,}", *(mean_and_sd(good[name]) for name in COLUMNS)]
+            [str(model), size, count(seeds.params.iloc[0]), *(mean_and_sd(good[name]) for name in COLUMNS)]
         )
     for row in folder.ensembles.to_dict("records"):
         scores = (f"{row[name]:.4f}" for name in COLUMNS)
-        rows.append([f"{row['model']} ensemble", str(row["members"]), f"{row['params']:,}", *scores])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    table = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        rows.append([f"{row['model']} ensemble", str(row["members"]), count(row["params"]), *scores])
     title = f"{folder.manifest['data']['name']}: test scores, mean ± SD over seeds"
-    return "\n".join([title, "", *table, "", *caveats(folder)]).rstrip()
+    header = ["model", "seeds", "params", *COLUMNS.values()]
+    return Table("summary", title, header, rows, folder.metrics, caveats(folder)).text()
+
+
+def schedule(plan: pd.DataFrame) -> str:
+    """The result of a dry run."""
+    rows = [
+        [
+            row.model,
+            count(row.params),
+            count(row.steps),
+            str(row.seeds),
+            "fails" if row.problem else in_words(row.seconds),
+        ]
+        for row in plan.itertuples()
+    ]
+    title = f"Dry run: about {in_words(plan.seconds.sum())} in all, or less if seeds stop early or resume"
+    header = ["configuration", "params", "steps", "seeds to train", "time"]
+    return Table("schedule", title, header, rows, plan, list(filter(None, plan.problem))).text()

@@ -44,6 +44,11 @@ def csv_text(table: pd.DataFrame) -> str:
     return safe.rename(columns=inert).to_csv(index=False, lineterminator="\n")
 
 
+def revived(cell: str) -> str:
+    """Text as it was before `csv_text`."""
+    return cell.removeprefix("'") if FORMULA.match(cell) else cell
+
+
 def write_csv(path: Path, table: pd.DataFrame) -> None:
     write_text(path, csv_text(table))
 

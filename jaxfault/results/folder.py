@@ -16,7 +16,9 @@ from jaxfault.results.files import append_rows, read_array, read_json, write_csv
 from jaxfault.results.predictions import Truth
 
 FORMAT = 1
+MOST_SEEDS, MOST_MODELS = 1024, 200
 ENSEMBLE = "ensemble"
+COUNTS = ("params", "steps", "best_step")  # which only a network has
 Seed = int | str  # a seed's number, or ENSEMBLE
 
 
@@ -85,7 +87,9 @@ class SweepFolder:
     @property
     def metrics(self) -> pd.DataFrame:
         """A row for each model and seed, on the test split."""
-        return self._table("metrics")
+        return self._table("metrics").assign(
+            fingerprint=f"sha256:{self.manifest['data']['fingerprint'][:16]}"
+        )
 
     @property
     def ensembles(self) -> pd.DataFrame:
@@ -133,18 +137,45 @@ class SweepFolder:
         with np.load(self._model(model) / "windows.npz") as arrays:
             return arrays["mean"], arrays["scale"]
 
+    def explanation_folder(self, model: str | None = None) -> Path:
+        """Where a model's explanations go, or those that span models."""
+        return self.path / "explain" / (path_name(model) if model else "")
+
     # Writing
+
+    def check_agrees(self, data: dict[str, Any], protocol: dict[str, Any], models: dict[str, Any]) -> None:
+        """Refuse a folder that is not a sweep's, or was made with other data or settings."""
+        if self.path.exists() and not self.path.is_dir():
+            raise InputError(f"{self.path} is a file. Give a folder for the results.")
+        if not (self.path / "sweep.json").exists():
+            if any(not path.name.startswith(".") for path in self.path.glob("*")):
+                raise InputError(
+                    f"{self.path} holds files that are not a sweep's. Give a new or empty folder."
+                )
+            return
+        found = self.manifest
+        differences = _differences(found["protocol"], protocol)
+        for name, settings in found["models"].items():
+            for asked in (asked for asked in models if asked.casefold() == name.casefold()):
+                differences = differences or _differences(
+                    settings | {"name": name}, models[asked] | {"name": asked}, f"{name}'s "
+                )
+        if not differences and found["data"]["fingerprint"] != data["fingerprint"]:
+            differences = [
+                f"other data ({found['data']['name']}, whose readings, labels or split differ from these)"
+            ]
+        if differences:
+            raise InputError(
+                f"{self.path} was made with {'; '.join(differences)}. "
+                "Repeat its settings and data to go on with it, or choose another folder with --out."
+            )
 
     @contextmanager
     def writing(
         self, data: dict[str, Any], protocol: dict[str, Any], models: dict[str, Any]
     ) -> Iterator[None]:
-        """Hold the folder for one sweep, after refusing one that was made with other data or settings."""
-        if self.path.exists() and not self.path.is_dir():
-            raise InputError(f"{self.path} is a file. Give a folder for the results.")
-        is_new = not (self.path / "sweep.json").exists()
-        if is_new and any(not path.name.startswith(".") for path in self.path.glob("*")):
-            raise InputError(f"{self.path} holds files that are not a sweep's. Give a new or empty folder.")
+        """Hold the folder for one sweep that agrees with it, and add that sweep's models."""
+        self.check_agrees(data, protocol, models)
         self.path.mkdir(parents=True, exist_ok=True)
         try:
             lock = FileLock(self.path / ".lock").acquire(blocking=False)
@@ -155,7 +186,13 @@ class SweepFolder:
         with lock:
             manifest = {"format": FORMAT, "data": data, "protocol": protocol, "models": models}
             if (self.path / "sweep.json").exists():
-                manifest = self._extended(manifest)
+                self.check_agrees(data, protocol, models)  # another sweep may have ended meanwhile
+                found = self.manifest
+                # The data may have moved since.
+                manifest = found | {
+                    "data": data if data["source"] else found["data"],
+                    "models": found["models"] | models,
+                }
             write_json(self.path / "sweep.json", manifest)
             yield
 
@@ -193,25 +230,20 @@ class SweepFolder:
         for name in ("metrics", "ensembles", "classes", "history"):
             write_csv(self.path / f"{name}.csv", getattr(self, name))
 
-    def _extended(self, asked: dict[str, Any]) -> dict[str, Any]:
-        """The folder's manifest with any new models, if everything that it shares with `asked` agrees."""
-        found = self.manifest
-        differences = _differences(found["protocol"], asked["protocol"])
-        for name in asked["models"].keys() & found["models"].keys():
-            differences = differences or _differences(
-                found["models"][name], asked["models"][name], f"{name}'s "
-            )
-        if not differences and found["data"]["fingerprint"] != asked["data"]["fingerprint"]:
-            differences = [
-                f"other data ({found['data']['name']}, whose readings, labels or split differ from these)"
-            ]
-        if differences:
-            raise InputError(
-                f"{self.path} was made with {'; '.join(differences)}. "
-                "Repeat its settings and data to go on with it, or choose another folder with --out."
-            )
-        data = asked["data"] if asked["data"]["source"] else found["data"]  # the data may have moved
-        return found | {"data": data, "models": found["models"] | asked["models"]}
+    def conclude(self, tried: Sequence[str], failures: Mapping[str, str], reference: str | None) -> None:
+        """Note what failed. A failed model with nothing saved is forgotten, so that it can be put right."""
+        manifest = self.manifest
+        for model in failures.keys() & manifest["models"].keys():
+            checkpoints = [path for path in self._model(model).glob("checkpoints-*/*") if path.name.isdigit()]
+            if not self.seeds(model) and not checkpoints:
+                shutil.rmtree(self._model(model), ignore_errors=True)
+                del manifest["models"][model]
+        earlier = {model: why for model, why in manifest.get("failures", {}).items() if model not in tried}
+        manifest |= {
+            "failures": earlier | dict(failures),
+            "reference": reference or manifest.get("reference"),
+        }
+        write_json(self.path / "sweep.json", manifest)
 
     def _table(self, part: str, *, ensembles: bool = False) -> pd.DataFrame:
         rows = []
@@ -225,7 +257,8 @@ class SweepFolder:
                     for row in ([found] if part == "metrics" else found)
                 ]
         table = pd.DataFrame(rows, columns=None if rows else ["model", "seed"])
-        return table.where(table.notna(), np.nan).infer_objects()  # a column of nulls is numeric too
+        table = table.where(table.notna(), np.nan).infer_objects()  # a column of nulls is numeric too
+        return table.astype(dict.fromkeys(table.columns.intersection(COUNTS), "Int64"))
 
     def _model(self, model: str) -> Path:
         return self.path / "models" / path_name(model)
@@ -256,5 +289,5 @@ def _differences(found: dict[str, Any], asked: dict[str, Any], owner: str = "") 
     return [
         f"{owner}{name} {shown(found[name])}, not {shown(value)}"
         for name, value in asked.items()
-        if name in found and found[name] != value
+        if name in found and name != "origin" and found[name] != value
     ]

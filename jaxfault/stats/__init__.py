@@ -3,6 +3,7 @@
 from jaxfault.stats.calibration import Calibration, calibration_scores, fit_temperature
 from jaxfault.stats.classification import ClassScores, class_scores, confusion_matrix
 from jaxfault.stats.detection import Detection, DetectionScores, detection_scores
+from jaxfault.stats.paired import PairedTest, holm, paired_test
 from jaxfault.stats.resampling import Interval, bootstrap_runs
 from jaxfault.stats.uncertainty import hard_subset, pass_uncertainty, selective_risk
 
@@ -12,6 +13,7 @@ __all__ = [
     "Detection",
     "DetectionScores",
     "Interval",
+    "PairedTest",
     "bootstrap_runs",
     "calibration_scores",
     "class_scores",
@@ -19,6 +21,8 @@ __all__ = [
     "detection_scores",
     "fit_temperature",
     "hard_subset",
+    "holm",
+    "paired_test",
     "pass_uncertainty",
     "selective_risk",
 ]

@@ -43,19 +43,16 @@ def class_scores(confusion: ArrayLike) -> ClassScores:
     right, support, called = confusion.diagonal(), confusion.sum(1), confusion.sum(0)
     if not support.sum():
         raise InputError("The confusion matrix is empty, so there is nothing to score.")
+    overall, by_class = scores_from_counts(right, support, called)
+    return ClassScores(*map(float, overall), *by_class, support)  # type: ignore[call-arg,arg-type]
+
+
+def scores_from_counts(
+    right: np.ndarray, support: np.ndarray, called: np.ndarray
+) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """The overall and the by-class fields of `ClassScores`, for counts shaped `... class`."""
     seen = support + called > 0
-    f1, precision, recall = (
-        np.where(seen, right / np.maximum(whole, 0.5), np.nan)
-        for whole in ((support + called) / 2, called, support)
-    )
-    return ClassScores(
-        accuracy=float(right.sum() / support.sum()),
-        macro_f1=float(f1[seen].mean()),
-        weighted_f1=float(np.average(f1[seen], weights=support[seen])),
-        macro_precision=float(precision[seen].mean()),
-        macro_recall=float(recall[seen].mean()),
-        f1=f1,
-        precision=precision,
-        recall=recall,
-        support=support,
-    )
+    by_class = [right / np.where(whole > 0, whole, 1) for whole in ((support + called) / 2, called, support)]
+    f1, precision, recall = (score.sum(-1) / seen.sum(-1) for score in by_class)
+    accuracy, weighted_f1 = (part.sum(-1) / support.sum(-1) for part in (right, by_class[0] * support))
+    return [accuracy, f1, weighted_f1, precision, recall], [np.where(seen, x, np.nan) for x in by_class]

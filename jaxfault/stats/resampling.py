@@ -35,3 +35,19 @@ def bootstrap_runs(
         np.array([statistic(np.tensordot(draw, totals, 1)) for draw in draws]), [2.5, 97.5]
     )
     return Interval(estimate, float(low), float(high))
+
+
+def stratified_draws(
+    strata: ArrayLike, resamples: int = 2000, seed: int = 0
+) -> Float[np.ndarray, "draw run"]:
+    """Bootstrap weights for runs, drawn within each stratum so that no draw loses a class.
+
+    Drawing n of a stratum's n runs would halve the variance where n is 2. So n - 1 are drawn and weighed up,
+    after Rao and Wu (1988). A run that is alone in its stratum always has weight 1.
+    """
+    strata, random = np.asarray(strata), np.random.default_rng(seed)
+    weights = np.ones((resamples, len(strata)), np.float32)
+    for stratum in np.unique(strata):
+        if (n := int((strata == stratum).sum())) > 1:
+            weights[:, strata == stratum] = random.multinomial(n - 1, [1 / n] * n, resamples) * n / (n - 1)
+    return weights

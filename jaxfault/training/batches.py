@@ -8,10 +8,10 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxfault.data import Windows
+from jaxfault.data.windows import FARTHEST
 from jaxfault.training.random import scramble
 
 FEISTEL_ROUNDS = 6
-FARTHEST = 1e4  # in training SDs; a historian's error code, such as 1e38, would overflow any network
 
 
 class DeviceData(NamedTuple):

@@ -1,5 +1,6 @@
 """Calling a network, ours or a user's, in training and in prediction."""
 
+import inspect
 from typing import Any
 
 import flax.linen as nn
@@ -7,9 +8,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from jaxfault.errors import InputError
 from jaxfault.layers.fusion import on_cpu
 from jaxfault.layers.stock import adapt_stock_layers
-from jaxfault.models import Outputs
+from jaxfault.models import Model, Outputs
 from jaxfault.training.hoisting import map_in_turn
 
 LARGE_BATCH = 32  # one pass over this many windows fits a CPU's cache, and twenty do not
@@ -36,6 +38,37 @@ def forward(
         )
     outputs = outputs if isinstance(outputs, Outputs) else Outputs(outputs)
     return jax.tree.map(lambda x: x.astype(jnp.float32), outputs), dict(moved)
+
+
+def trace_training(network: nn.Module, windows: jax.ShapeDtypeStruct) -> tuple[Any, Outputs, Variables]:
+    """The program of a training pass, and the shapes of its outputs and of the network's variables."""
+
+    def run(windows: Batch, key: PRNGKeyArray) -> tuple[Outputs, Variables]:
+        variables = jax.tree.map(jnp.zeros_like, jax.eval_shape(lambda: network.init(key, windows, False)))
+        return forward(network, variables, windows, "float32", {"dropout": key, "sensors": key}, True)[
+            0
+        ], variables
+
+    program, shapes = jax.make_jaxpr(run, return_shape=True)(windows, jax.eval_shape(jax.random.key, 0))
+    return program, *shapes
+
+
+def check_network(model: Model, sensors: int, classes: int) -> None:
+    """Refuse a user's network that cannot be trained, before anything is compiled."""
+    network, batch = model.build(classes), classes + 1  # so that swapped axes show
+    try:
+        inspect.signature(network.__call__).bind("windows", "train")
+    except TypeError:
+        raise InputError(f"{model.name}'s __call__ must take (self, windows, train).") from None
+    windows = jax.ShapeDtypeStruct((batch, model.recipe.window, sensors), jnp.float32)
+    _, outputs, variables = trace_training(network, windows)
+    if (found := getattr(outputs.logits, "shape", type(outputs.logits).__name__)) != (batch, classes):
+        raise InputError(
+            f"{model.name} turns windows of shape {windows.shape} into {found}. "
+            f"It must return logits of shape {batch, classes}: (batch, self.classes)."
+        )
+    if not jax.tree.leaves(variables.get("params")):
+        raise InputError(f"{model.name} has no parameters, so there is nothing to train.")
 
 
 def predict(

@@ -1,20 +1,22 @@
 """The training loop: compiled stretches of steps, with validation and checkpoints between them."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
 
 from jaxfault.data import Windows
+from jaxfault.layers.fusion import on_cpu
 from jaxfault.models import Model, Outputs, TrainingSample
 from jaxfault.stats import class_scores, confusion_matrix
 from jaxfault.stats.calibration import mean_nll
 from jaxfault.training import checkpoints
 from jaxfault.training.batches import DeviceData, device_data
-from jaxfault.training.forward import Variables
+from jaxfault.training.forward import Variables, trace_training
 from jaxfault.training.optimizers import make_plan
 from jaxfault.training.placement import Mapping, Placement, agreed
 from jaxfault.training.prediction import Member, Predictor
@@ -55,11 +57,14 @@ class SeedGroup:
         self.data = DeviceData(*self.placement.replicate(device_data(windows)))
         self.validation = windows.validation[:: model.recipe.stride]
         self.advance = self.placement.over_seeds(self.trainer.advance, donate=True)
+        if on_cpu() and model.is_own and self._convolves_natively():
+            self.advance = self._without_loops()
         self._judge = self.placement.over_seeds(self.trainer.judge)
         self._predictors = {
             passes: Predictor(self.network, model.recipe, passes, self.placement)
             for passes in {0, model.recipe.mc_passes}
         }
+        self.prediction_batch = self._predictors[0].batch
 
     def start(self, fitted: Variables) -> SeedState:
         """Fresh seeds, as NumPy arrays."""
@@ -108,6 +113,21 @@ class SeedGroup:
                     saved_at = time.monotonic()
         progress.skip(self.cost_from(step))
         return self.placement.collect(state)
+
+    def _convolves_natively(self) -> bool:
+        example = jax.ShapeDtypeStruct((2, self.windows.length, self.windows.series.shape[1]), np.float32)
+        return "conv_general_dilated" in str(trace_training(self.network, example)[0])
+
+    def _without_loops(self) -> Callable[..., SeedState]:
+        """`advance` by one call a step, since XLA's CPU convolution is fifty times as slow inside a loop."""
+        one_step = Placement(len(self.seeds), "vmap").over_seeds(self.trainer.step_if, donate=True)
+
+        def advance(state: SeedState, data: DeviceData, steps: np.int32, **options: Any) -> SeedState:
+            for _ in range(max(int(steps), 1)):  # no steps is how a caller compiles
+                state = one_step(state, data, steps > 0, **options)
+            return state
+
+        return advance
 
     def _check(self, state: SeedState, check: int, progress: Progress) -> SeedState:
         """Validate every active seed and let it act on its scores."""

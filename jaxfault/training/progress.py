@@ -4,16 +4,10 @@ import time
 
 from tqdm.auto import tqdm
 
-from jaxfault.progress import progress_bar, say
+from jaxfault.progress import in_words, progress_bar, say
 
 ESTIMATE_AFTER_SECONDS = 1.5
 LONG_SECONDS = 20 * 60
-
-
-def in_words(seconds: float) -> str:
-    if seconds < 90:
-        return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 90 * 60 else f"{seconds / 3600:.1f} h"
 
 
 class Progress:

@@ -84,6 +84,11 @@ class Trainer:
 
         return state._replace(learner=jax.lax.cond(state.active, run, lambda learner: learner, state.learner))
 
+    def step_if(self, state: SeedState, data: DeviceData, wanted: Array) -> SeedState:
+        """One step or none, with neither a loop nor a branch."""
+        after = self.step(state.learner, state.seed, data)
+        return state._replace(learner=optax.tree.where(state.active & wanted, after, state.learner))
+
     def step(self, learner: Learner, seed: Array, data: DeviceData) -> Learner:
         draw_key, noise_key, network_key = jax.random.split(seed_key(seed, Stream.STEP, learner.step), 3)
         ends = data.train[self._places(learner.step, seed, draw_key, data)]

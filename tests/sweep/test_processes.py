@@ -24,7 +24,7 @@ jaxfault.configure(distributed=sys.argv[2] == "True")
 from jaxfault.training import loop
 from tests.plants import TINY, plant
 loop.CHECKPOINT_SECONDS, loop.STRETCH_SECONDS = float(sys.argv[3]), 0.002
-jaxfault.run_sweep(TINY, plant(), seeds=3, epochs=12, out=sys.argv[1])
+jaxfault.run_sweep(TINY, plant(), seeds=3, epochs=12, out=sys.argv[1], report=False)
 """
 
 
@@ -67,7 +67,9 @@ def finish(process):
 
 @pytest.fixture(scope="module")
 def unbroken(tmp_path_factory):
-    return run_sweep(TINY, plant(), seeds=3, epochs=12, out=tmp_path_factory.mktemp("whole"), progress=False)
+    return run_sweep(
+        TINY, plant(), seeds=3, epochs=12, out=tmp_path_factory.mktemp("whole"), progress=False, report=False
+    )
 
 
 def assert_same_results(out, unbroken):
@@ -101,9 +103,9 @@ def test_a_sweep_stopped_between_saving_two_seeds_ends_the_same(tmp_path, unbrok
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Path, "rename", fail_on_the_second_seed)
-        run_sweep(TINY, plant(), seeds=3, epochs=12, out=tmp_path, progress=False)
+        run_sweep(TINY, plant(), seeds=3, epochs=12, out=tmp_path, progress=False, report=False)
     assert SweepFolder(tmp_path).seeds("tiny") == [0]
-    run_sweep(TINY, plant(), seeds=3, epochs=12, out=tmp_path, progress=False)
+    run_sweep(TINY, plant(), seeds=3, epochs=12, out=tmp_path, progress=False, report=False)
     assert_same_results(tmp_path, unbroken)
 
 

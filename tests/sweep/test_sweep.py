@@ -24,7 +24,12 @@ from tests.plants import TINY, Tiny, plant
 
 def sweep(out, models=TINY, data=None, **options):
     return run_sweep(
-        models, plant() if data is None else data, out=out, progress=False, **{"seeds": 3} | options
+        models,
+        plant() if data is None else data,
+        out=out,
+        progress=False,
+        report=False,
+        **{"seeds": 3} | options,
     )
 
 

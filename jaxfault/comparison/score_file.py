@@ -1,0 +1,76 @@
+"""A table of scores from any framework: a row for each model and seed."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from jaxfault.comparison.metrics import column_key
+from jaxfault.data.formats import open_sheet
+from jaxfault.data.names import check_size, code, folded, some, tidy
+from jaxfault.data.numbers import NumberColumn, decimal_marks, is_text
+from jaxfault.data.options import read_options
+from jaxfault.errors import InputError
+from jaxfault.results.files import revived
+
+MOST_ROWS = 200_000
+WORDS = ("model", "seed", "status", "fingerprint", "quick", "leaky")
+NO_SCORE = ("", "nan", "na", "n/a", "#n/a", "null", "none", "-", "–", "—")
+
+
+def read_scores(path: Path, needed: str, decimal: str | None = None) -> pd.DataFrame:
+    """Columns by their `column_key`. Text in the column `needed` is an error, and elsewhere is NaN."""
+    sheet = open_sheet(path, read_options(decimal=decimal))
+    keys = [column_key(name) for name in sheet.columns]
+    if not {"model", "seed"} <= set(keys):
+        raise InputError(f"{path} needs the columns model and seed, and has {some(sheet.columns)}.")
+    if twice := sorted({key for key in keys if key and keys.count(key) > 1}):
+        raise InputError(f"{path} has several columns named {some(twice)}. Keep one of each.")
+    batches = []
+    for batch in sheet.batches:
+        batches.append(batch)
+        check_size(
+            str(path),
+            sum(len(b.lines) for b in batches),
+            MOST_ROWS,
+            "rows or more",
+            "Is it a table of scores?",
+        )
+    if not (lines := [line for batch in batches for line in batch.lines]):
+        raise InputError(f"{path} has no scores under its header.")
+    cells = {key: pa.concat_arrays([b.columns[i] for b in batches]) for i, key in enumerate(keys) if key}
+
+    def place(row: int) -> str:
+        return f"{path}, {sheet.line_word} {lines[row]}"
+
+    words = {
+        key: [tidy(str(x)) if x is not None else "" for x in cells.pop(key).to_pylist()]
+        for key in WORDS
+        if key in cells
+    }
+    bare = {key: pc.utf8_rtrim(column, " %") if is_text(column) else column for key, column in cells.items()}
+    table = pd.DataFrame(words)
+    for (key, column), mark in zip(bare.items(), decimal_marks(list(bare.values())), strict=True):
+        written = pd.Series(cells[key].to_pylist(), dtype=object).fillna("").map(lambda x: folded(str(x)))
+        # No score is written with a thousands separator, so a comma among them is a decimal mark.
+        mark = decimal or mark or ("," if key != "params" and written.str.contains(",").any() else ".")
+        table[key] = NumberColumn(key, mark).convert(column, place) / np.where(
+            written.str.endswith("%"), 100, 1
+        )
+        if key == needed and len(odd := np.flatnonzero(table[key].isna() & ~written.isin(NO_SCORE))):
+            raise InputError(
+                f"{place(odd[0])}: {key} is {written[odd[0]]!r}. Give a number, or leave it empty."
+            )
+
+    table = table[(table.model != "") | (table.seed != "")]  # empty rows
+    seeds = table.seed.map(code)
+    for row in table.index[(table.model == "") | ~seeds.str.fullmatch(r"-?\d{1,18}")][:1]:
+        found = f"model {table.model[row]!r} and seed {table.seed[row]!r}"
+        raise InputError(f"{place(row)} has {found}. Every row needs a model's name and a whole seed number.")
+    names = table.model.map(revived)
+    table = table.assign(model=names.groupby(names.map(folded)).transform("first"), seed=seeds.astype(int))
+    for row in table.index[table.duplicated(["model", "seed"])][:1]:
+        raise InputError(f"{place(row)} repeats seed {table.seed[row]} of {table.model[row]}. Keep one row.")
+    return table.reset_index(drop=True)

@@ -1,0 +1,165 @@
+"""Scores from sweep folders and files, joined only where they may be paired."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from jaxfault.comparison.metrics import column_key, metric_named
+from jaxfault.data.names import check_size, folded, some
+from jaxfault.errors import InputError, unknown_name
+from jaxfault.results.folder import MOST_MODELS, MOST_SEEDS, SweepFolder
+
+Source = SweepFolder | str | Path | pd.DataFrame
+
+
+class Origin(NamedTuple):
+    """Where a row's predictions are."""
+
+    folder: SweepFolder
+    model: str
+
+
+@dataclass
+class Scores:
+    table: pd.DataFrame  # `model`, `seed`, `status` and metrics, in the units of their source
+    origins: dict[tuple[str, int], Origin] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    reference: str | None = None  # the one that a study named
+
+    @property
+    def models(self) -> list[str]:
+        return list(self.table.model.unique())
+
+    def find(self, name: str) -> str:
+        for model in self.models:
+            if folded(model) == folded(name):
+                return model
+        raise unknown_name("model", name, self.models)
+
+    def named(self, names: str | Iterable[str]) -> list[str]:
+        """Each entry is a name, or names with commas between them."""
+        whole = set(map(folded, self.models))
+        entries = [names] if isinstance(names, str) else names
+        return [self.find(name) for x in entries for name in ([x] if folded(x) in whole else x.split(","))]
+
+    def only(self, models: Iterable[str]) -> "Scores":
+        order = list(dict.fromkeys(map(self.find, models)))
+        return replace(self, table=pd.concat([self.table[self.table.model == model] for model in order]))
+
+    def by_seed(self, metric: str) -> pd.DataFrame:
+        """A column for each model and a row for each seed, with NaN where there is no good score."""
+        values = self.table[metric].astype(float)
+        good = values.where((self.table.status == "ok") & np.isfinite(values))
+        wide = self.table.assign(value=good).pivot(index="seed", columns="model", values="value")
+        return wide[self.models].astype(float)
+
+    def shown_times(self, metric: str) -> float:
+        """The factor that turns a share into percent. A file may hold percentages already."""
+        return 100 if metric_named(metric).is_share and not self.table[metric].max() > 1 else 1
+
+
+def gather_scores(sources: Source | Iterable[Source], metric: str) -> Scores:
+    """A model that several folders hold with the same settings is one model, with the seeds of them all."""
+    given = [sources] if isinstance(sources, Source) else list(sources)
+    if not given:
+        raise InputError("Give a sweep folder or a table of scores to compare.")
+    scores, tables, seen = Scores(pd.DataFrame()), [], {}
+    for source in given:
+        place, table, folder = _read(source, metric)
+        manifest = folder.manifest if folder else {}
+        names = {}
+        for model in table.model.unique():
+            settings = {k: v for k, v in manifest.get("models", {}).get(model, {}).items() if k != "origin"}
+            # Nothing says that two files mean the same model by one name, unless their seeds complement.
+            seeds = set(table.seed[table.model == model])
+            first_settings, first_seeds = seen.setdefault(folded(model), (settings, set()))
+            is_same = first_settings == settings and (bool(settings) or not seeds & first_seeds)
+            names[model] = model if is_same else f"{model} ({place})"
+            first_seeds |= seeds if is_same else set()
+        if folder:
+            for model, seed in zip(table.model, table.seed, strict=True):
+                scores.origins.setdefault((names[model], seed), Origin(folder, model))
+            scores.reference = scores.reference or names.get(manifest.get("reference"))
+        tables.append(table.assign(model=table.model.map(names), source=place))
+
+    table = pd.concat(tables, ignore_index=True)
+    _check_pairable(table, metric, scores.notes)
+    table["model"] = table.model.groupby(table.model.map(folded)).transform("first")
+    status = table.get("status", pd.Series("", table.index)).fillna("").map(folded).replace("", "ok")
+    scores.table = table.assign(status=status).drop_duplicates(["model", "seed"], ignore_index=True)
+    check_size("The comparison", len(scores.models), MOST_MODELS, "models", "Compare fewer at a time.")
+    check_size("The comparison", table.seed.nunique(), MOST_SEEDS, "seeds", "Compare fewer.")
+    return scores
+
+
+def _read(source: Any, metric: str) -> tuple[str, pd.DataFrame, SweepFolder | None]:
+    folder = None
+    if isinstance(source, pd.DataFrame):
+        place, table = "the DataFrame", source.rename(columns=lambda name: column_key(str(name)))
+        if not {"model", "seed"} <= set(table) or table.duplicated(["model", "seed"]).any():
+            raise InputError(
+                "The DataFrame needs the columns model and seed, and one row for each pair of them."
+            )
+        table = table.astype({"model": str})
+    elif isinstance(source, SweepFolder) or Path(source).is_dir():
+        folder = source if isinstance(source, SweepFolder) else SweepFolder(source)
+        place, table = str(folder.path), folder.metrics
+    else:
+        from jaxfault.comparison.score_file import read_scores  # the file readers are slow to import
+
+        place, table = str(source), read_scores(Path(source), metric)
+    if table.empty:
+        raise InputError(f"{place} has no finished seed yet. Run its sweep to the end.")
+    numeric = [name for name in table.select_dtypes("number") if name != "seed"]
+    if metric not in numeric:
+        raise unknown_name(f"metric in {place}:", metric, numeric)
+    return place, table, folder
+
+
+def _check_pairable(table: pd.DataFrame, metric: str, notes: list[str]) -> None:
+    def owners(rows: pd.DataFrame) -> str:
+        return some(rows.source.unique() if table.source.nunique() > 1 else rows.model.unique(), 4)
+
+    prints = table.get("fingerprint", pd.Series("", table.index)).fillna("")
+    groups = [rows for _, rows in table[prints != ""].groupby(prints, sort=False)]
+    if len(groups) > 1:
+        raise InputError(
+            f"The scores of {owners(groups[0])} and of {owners(groups[1])} come from different data or "
+            "splits, so they cannot be paired. Train the models on the same data, with the same reading "
+            "options and --split."
+        )
+    if table.source.nunique() > 1 and (prints == "").any():
+        notes.append(
+            f"Nothing shows that {owners(table[prints == ''])} used the same data and split as the rest."
+        )
+
+    in_percent = table.groupby("model")[metric].transform("max") > 1
+    if metric_named(metric).is_share and metric_named(metric).higher_is_better:
+        fractions = table[~in_percent & (table[metric] > 0)]
+        if in_percent.any() and len(fractions):
+            raise InputError(
+                f"{metric} is in percent for {some(table.model[in_percent].unique())}, and a fraction for "
+                f"{some(fractions.model.unique())}. Give all of them as fractions."
+            )
+    for stamp, meaning in (
+        (
+            "quick",
+            "Quick run of {}: a few steps, scored on every tenth window. These are not the full "
+            "recipe's results.",
+        ),
+        (
+            "leaky",
+            "LEAKY split for {}: training has seen the test runs, so the scores say nothing about new data.",
+        ),
+    ):
+        marked = table.get(stamp, pd.Series("", table.index)).map(
+            lambda cell: folded(str(cell)) in ("true", "1")
+        )
+        if marked.any():
+            notes.append(
+                meaning.format("every model" if marked.all() else some(table.model[marked].unique()))
+            )

@@ -1,0 +1,84 @@
+"""Fitting a scikit-learn model on the same windows and seeds as the networks."""
+
+import time
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+
+from jaxfault.data import Windows
+from jaxfault.data.names import check_size
+from jaxfault.data.windows import FARTHEST
+from jaxfault.experiment.ledger import Ledger
+from jaxfault.models import Model
+from jaxfault.training.progress import Progress
+
+BLOCK = 4096  # windows at a time
+MOST_FEATURES = 500_000_000  # 2 GB
+TRIAL_WINDOWS = 1000
+
+
+class ClassicFit:
+    def __init__(self, model: Model, windows: Windows) -> None:
+        self.classic, self.windows = model.build(len(windows.dataset.classes)), windows
+        # Thinned within each class, so that a rare one keeps its windows.
+        step = max(model.recipe.stride, -(-len(windows.train) // self.classic.most_windows))
+        labels = windows.labels[windows.train]
+        members = (windows.train[labels == label] for label in np.unique(labels))
+        self.ends = np.concatenate([np.resize(ends[::step], max(len(ends[::step]), 2)) for ends in members])
+        size = len(self.ends) * self.features(self.ends[:1]).size
+        check_size(f"{model.name}'s training set", size, MOST_FEATURES, "numbers", "Lower its most_windows.")
+        self.validation = windows.validation[:: model.recipe.stride]
+
+    def features(self, ends: np.ndarray) -> Float[np.ndarray, "window feature"]:
+        back, series = np.arange(1 - self.windows.length, 1), self.windows.series
+        return np.concatenate(
+            [
+                self.classic.features(series[part[:, None] + back].clip(-FARTHEST, FARTHEST))
+                for part in _blocks(ends)
+            ]
+        )
+
+    def fit(self, seed: int, ends: np.ndarray) -> Any:
+        return self.classic.estimator(seed).fit(self.features(ends), self.windows.labels[ends])
+
+    def logits(self, estimator: Any, ends: np.ndarray) -> Float[np.ndarray, "window class"]:
+        least = self.classic.least_probability
+        logits = np.full((len(ends), self.classic.classes), np.log(least), np.float32)
+        for part, rows in zip(_blocks(ends), _blocks(logits), strict=True):
+            rows[:, estimator.classes_] = np.log(estimator.predict_proba(self.features(part)) + least)
+        return logits
+
+    def train(self, seeds: list[int], ledger: Ledger, show: bool) -> None:
+        answers: list[np.ndarray] = []
+        with closing(Progress(ledger.model, len(seeds), show=show)) as progress:
+            progress.begin()
+            for seed in seeds:
+                if self.classic.is_random or not answers:
+                    estimator = self.fit(seed, self.ends)
+                    sides = self.validation, ledger.truth.rows[ledger.truth.at]
+                    answers = [self.logits(estimator, ends) for ends in sides]
+                ledger.record(seed, *answers, {"params": None})  # type: ignore[call-arg]
+                progress.advance(1)
+
+    def expected_seconds(self, seeds: int, test_windows: int) -> float:
+        """A straight line through two small fits."""
+        self.classic.estimator(0)  # imports its library
+        sizes, seconds, labels = [], [], self.windows.labels[self.ends]
+        place = np.arange(len(labels)) - np.searchsorted(labels, labels)  # within its class
+        for wanted in (TRIAL_WINDOWS, 3 * TRIAL_WINDOWS):
+            ends, began = self.ends[(place % -(-len(labels) // wanted) == 0) | (place == 1)], time.monotonic()
+            estimator = self.fit(0, ends)
+            sizes.append(len(ends))
+            seconds.append(time.monotonic() - began)
+        slope = max(seconds[1] - seconds[0], 0) / max(sizes[1] - sizes[0], 1)
+        began = time.monotonic()
+        self.logits(estimator, ends)
+        predicting = (time.monotonic() - began) / len(ends) * (len(self.validation) + test_windows)
+        fits = seeds if self.classic.is_random else 1
+        return fits * (seconds[1] + slope * (len(self.ends) - sizes[1]) + predicting)
+
+
+def _blocks(rows: np.ndarray) -> list[np.ndarray]:
+    return np.split(rows, range(BLOCK, len(rows), BLOCK))
