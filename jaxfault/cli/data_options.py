@@ -1,4 +1,4 @@
-"""The options that say how to read data, shared by every command that takes some."""
+"""The options that say how to read data or write a bundle, shared by the commands that do."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -7,14 +7,13 @@ import click
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
-OPTIONS = (
+READING_OPTIONS = (
     click.option("--run-column", metavar="NAME", help="The column that names each row's run."),
     click.option("--time-column", metavar="NAME", help="The column of times or dates."),
     click.option("--label-column", metavar="NAME", help="The column of classes."),
     click.option("--tag-column", metavar="NAME", help="In a long table, the column that names the sensor."),
     click.option("--value-column", metavar="NAME", help="In a long table, the column of readings."),
     click.option("--ignore", metavar="A,B", multiple=True, help="Columns that are not sensors."),
-    click.option("--keep", metavar="A,B", multiple=True, help="Sensors to use even if they look wrong."),
     click.option("--normal-label", metavar="LABEL", help="Normal operation's label, if not 0 or 'normal'."),
     click.option("--events", metavar="FILE", help="Label by time, from a table of start, end and label."),
     click.option(
@@ -22,6 +21,16 @@ OPTIONS = (
         default=None,
         help="Name each fault after its file's subfolder; the label column only says when it acts.",
     ),
+    click.option("--period", metavar="SPAN", help="Put the readings on a grid of this step, such as 1min."),
+    click.option("--date-order", type=click.Choice(["dmy", "mdy", "ymd"]), help="How to read 01/02/03."),
+    click.option("--timezone", metavar="ZONE", help="The zone of dates without one, such as Europe/Berlin."),
+    click.option("--decimal", type=click.Choice([".", ","]), metavar="MARK", help="The decimal mark: . or ,"),
+    click.option("--encoding", metavar="NAME", help="The text encoding, if not UTF-8, UTF-16 or cp1252."),
+    click.option("--sheet", metavar="NAME", help="The sheet of a workbook that holds the readings."),
+)
+# These choose what to train on, or are fixed by training.
+TRAINING_OPTIONS = (
+    click.option("--keep", metavar="A,B", multiple=True, help="Sensors to use even if they look wrong."),
     click.option(
         "--pre-onset",
         type=click.Choice(["train", "history"]),
@@ -36,23 +45,35 @@ OPTIONS = (
     ),
     click.option("--faults", metavar="LIST", help="The faults to use beside normal, such as 1-5,7 or leak."),
     click.option("--runs", type=click.IntRange(min=1), help="Use at most this many runs of each class."),
-    click.option("--period", metavar="SPAN", help="Put the readings on a grid of this step, such as 1min."),
     click.option(
         "--fill-limit",
         type=click.IntRange(min=0),
         metavar="ROWS",
         help="Fill missing readings from the past for this many rows.  [default: 3]",
     ),
-    click.option("--date-order", type=click.Choice(["dmy", "mdy", "ymd"]), help="How to read 01/02/03."),
-    click.option("--timezone", metavar="ZONE", help="The zone of dates without one, such as Europe/Berlin."),
-    click.option("--decimal", type=click.Choice([".", ","]), metavar="MARK", help="The decimal mark: . or ,"),
-    click.option("--encoding", metavar="NAME", help="The text encoding, if not UTF-8, UTF-16 or cp1252."),
-    click.option("--sheet", metavar="NAME", help="The sheet of a workbook that holds the readings."),
+)
+BUNDLE_OPTIONS = (
+    click.option("--out", metavar="BUNDLE", required=True, help="The folder to write."),
+    click.option(
+        "--false-alarms",
+        type=float,
+        metavar="N",
+        help="The budget of false alarms a day, or in 1,000 rows of data without a clock.  [default: 1]",
+    ),
+    click.option("--replace", is_flag=True, help="Replace an earlier bundle."),
 )
 
 
-def data_options(command: Command) -> Command:
-    """Add the reading options to a command, which passes them on as `load(source, **options)`."""
-    for option in reversed(OPTIONS):
-        command = option(command)
-    return command
+def _adding(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def add(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return add
+
+
+# A command passes the reading options on, as in `load(source, **options)`.
+data_options = _adding(*READING_OPTIONS, *TRAINING_OPTIONS)
+new_data_options = _adding(*READING_OPTIONS)
+bundle_options = _adding(*BUNDLE_OPTIONS)

@@ -1,7 +1,9 @@
 """`jaxfault simulate`."""
 
+from datetime import datetime
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -30,15 +32,24 @@ FAULT_LIST = "\b\nFaults:\n" + "\n".join(f"{fault:4}  {FAULTS[fault]}" for fault
     required=True,
     help="A new .csv or .parquet file.",
 )
-def simulate(control: str, faults: str, runs: int, hours: float, onset: float, seed: int, out: Path) -> None:
+@click.option(
+    "--events",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Write one dated history without labels, as a historian would, and its faults in this new .csv.",
+)
+@click.option("--start", type=click.DateTime(), metavar="DATE", default="2025-01-01", help="Of that history.")
+def simulate(
+    control: str, faults: str, out: Path, events: Path | None, start: datetime, **settings: Any
+) -> None:
     """Simulate the Tennessee Eastman plant into a labelled table."""
-    from jaxfault import runtime, tep
+    from jaxfault import runtime, tep, write_history
     from jaxfault.data.names import counted
 
     runtime.configure()
     chosen = chain.from_iterable(map(_numbers, faults.split(",")))
-    made = tep.simulate(control, faults=chosen, runs=runs, hours=hours, onset=onset, seed=seed, progress=True)
-    written = tep.write_table(made, out)
+    made = tep.simulate(control, faults=chosen, progress=True, **settings)
+    written = write_history(made, out, events, start) if events else tep.write_table(made, out)
     trips = f" A shutdown ended {written.tripped:,} early." if written.tripped else ""
     click.echo(f"Wrote {out}: {counted(written.runs, 'run')}, {counted(written.rows, 'row')}.{trips}")
 

@@ -1,6 +1,5 @@
 """Text files, workbooks, Parquet files and DataFrames, each opened as a `Sheet`."""
 
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date, datetime, time
@@ -56,7 +55,7 @@ def _workbook(path: Path, wanted: str | None) -> Sheet:
     if len(tables) > 1:
         raise InputError(f"{path} has data on several sheets: {some(tables)}. Choose one with --sheet.")
 
-    rows = [[_cell_text(cell) for cell in row] for row in _with_midnights(grids[tables[0]])]
+    rows = [[cell_text(cell) for cell in row] for row in _with_midnights(grids[tables[0]])]
     header = find_header(str(path), rows)
     columns = [pa.array([cell or None for cell in cells], pa.string()) for cells in zip_longest(*rows)]
     batch = Batch(
@@ -79,10 +78,11 @@ def _with_midnights(grid: list[list[Any]]) -> Iterator[list[Any]]:
         ]
 
 
-def _cell_text(cell: object) -> str:
+def cell_text(cell: object) -> str:
     """A typed cell as text that no locale can misread."""
     if isinstance(cell, float):
-        return re.sub(r"(\.\d{3})$", r"\g<1>0", str(cell).removesuffix(".0"))
+        text = str(cell).removesuffix(".0")
+        return text + "0" * (text[-4:-3] == ".")
     return str(cell)
 
 
@@ -120,7 +120,7 @@ def _frame(frame: pd.DataFrame) -> Sheet:
         if column.dtype != object:
             with suppress(pa.ArrowException):
                 return _plain(pa.array(column, from_pandas=True))
-        return _plain(pa.array(column.astype(object).map(_cell_text, na_action="ignore").astype("str")))
+        return _plain(pa.array(column.astype(object).map(cell_text, na_action="ignore").astype("str")))
 
     def batches() -> Iterator[Batch]:
         for start in range(0, len(frame), BATCH_ROWS):

@@ -1,0 +1,1 @@
+"""A trained model at work: bundles, diagnosis of new readings, alarms and backtests."""

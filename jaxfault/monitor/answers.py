@@ -1,0 +1,105 @@
+"""`diagnose`: a table or stream of readings to CSV, with a backtest where there are labels."""
+
+import csv
+import io
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TextIO
+
+import numpy as np
+
+from jaxfault.data.output import check_free, drafted
+from jaxfault.monitor.backtest import Backtest
+from jaxfault.monitor.bundle import Bundle
+from jaxfault.monitor.diagnoser import Answers, Diagnoser
+from jaxfault.progress import progress_bar, say
+from jaxfault.results.files import FORMULA
+
+if TYPE_CHECKING:
+    from jaxfault.models import Model
+
+HEADER_START = b"time,diagnosis,confidence,"
+
+
+def diagnose(
+    bundle: Diagnoser | Bundle | str | Path,
+    data: Any,
+    out: str | Path | TextIO | None = None,
+    *,
+    model: "Model | str | None" = None,
+    replace: bool = False,
+    progress: bool = True,
+    **reading: Any,
+) -> Backtest | None:
+    """Write an answer for each row of `data` to `out`, by default standard output.
+
+    `data` is what `load` takes, or a binary stream, whose rows are answered as they arrive. If it has labels,
+    or `events` names an event log, the result is a backtest.
+    """
+    live = isinstance(data, io.BufferedIOBase)
+    target = Path(out).expanduser() if isinstance(out, str | Path) else out or sys.stdout
+    if isinstance(target, Path):
+        check_free(target, replace=replace, replaceable=_holds_answers(target))
+    diagnoser = bundle if isinstance(bundle, Diagnoser) else Diagnoser(bundle, model)
+    if live:
+        diagnoser.prepare()
+    readings = diagnoser.open(data, **reading)
+    backtest = Backtest(diagnoser.manifest, readings) if readings.labelled else None
+    show = progress and bool(readings.rows) and not (target is sys.stdout and target.isatty())
+    with _opened(target, live) as file, progress_bar("Diagnosing", readings.rows or 1, show=show) as bar:
+        writer = csv.writer(file, lineterminator="\n")
+        try:
+            for count, (rows, answers) in enumerate(diagnoser.follow(readings)):
+                writer.writerows([list(answers)] * (count == 0) + _lines(answers))
+                file.flush()
+                bar.update(len(rows.times))
+                if backtest:
+                    backtest.add(rows, answers)
+        except KeyboardInterrupt:
+            if not live:  # for a stream, it is the usual way to end
+                raise
+    for note in readings.notes if progress else ():
+        say(note)
+    return backtest if backtest and backtest.rows else None
+
+
+def _holds_answers(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(HEADER_START)) == HEADER_START
+
+
+@contextmanager
+def _opened(target: Path | TextIO, live: bool) -> Iterator[TextIO]:
+    """A file's answers appear when they are complete, and a stream's as they are made."""
+    if not isinstance(target, Path):
+        yield target
+    elif live:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with target.open("w", encoding="utf-8", newline="") as file:
+            yield file
+    else:
+        with drafted(target) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+            yield file
+
+
+def _lines(answers: Answers) -> list[Any]:
+    return list(zip(*map(_cells, answers.values()), strict=True))
+
+
+def _cells(column: np.ndarray) -> list[Any]:
+    if column.dtype == bool:
+        return column.astype(int).tolist()
+    if column.dtype != object:
+        return [f"{x:.6g}" if x == x else "" for x in column.tolist()]
+    return [_inert(x) if x == x and x is not None else "" for x in column.tolist()]
+
+
+def _inert(cell: Any) -> str:
+    """Text that a spreadsheet would run as a formula stays text, as in every CSV file of ours."""
+    if isinstance(cell, str):
+        return f"'{cell}" if FORMULA.match(cell) else cell
+    return str(cell).removesuffix(".0")
