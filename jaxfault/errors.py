@@ -11,6 +11,7 @@ class InputError(ValueError):
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:
     """The error for a mistyped name, with the likely one and all the choices."""
     known = list(known)
-    likely = get_close_matches(name.lower(), known, n=1)
-    hint = f" Did you mean {likely[0]!r}?" if likely else ""
+    spellings = {choice.lower(): choice for choice in known}
+    likely = get_close_matches(name.lower(), spellings, n=1)
+    hint = f" Did you mean {spellings[likely[0]]!r}?" if likely else ""
     return InputError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(known)}.")

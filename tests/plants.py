@@ -4,7 +4,7 @@ import flax.linen as nn
 import numpy as np
 import pandas as pd
 
-from jaxfault import Model, Recipe
+from jaxfault import Model, Recipe, add_predictions
 
 SENSORS = ["flow", "level", "pressure", "temperature"]
 
@@ -34,3 +34,15 @@ class Tiny(nn.Module):
 
 
 TINY = Model("tiny", Tiny, Recipe(window=5, batch_size=32, epochs=4, learning_rate=0.02, quick_steps=30))
+
+
+def add_guesses(folder, model, skill, seeds=6, run_luck=0.0):
+    """Add a model that trains nothing: noise, plus `skill` on the true class, which varies by run."""
+    truth, classes = folder.truth(folder.models[0]), len(folder.manifest["data"]["classes"])
+    random = np.random.default_rng(list(model.encode()))
+    by_run = skill + run_luck * random.normal(size=truth.runs.max() + 1)[truth.runs[truth.at], None]
+    validation, test = (
+        random.normal(size=(seeds, len(labels), classes)) + boost * np.eye(classes)[labels]
+        for labels, boost in ((truth.validation_labels, skill), (truth.test_labels, by_run))
+    )
+    return add_predictions(folder, model, validation, test, params=7, report=False)

@@ -69,4 +69,38 @@ class Transformer(nn.Module):
         return nn.Dense(self.classes)(_encoder(nn.Dense(64)(windows), train).mean(1))
 
 
-MODELS = {"ctkan": CTKAN, "cnn1d": CNN1D, "bilstm": BiLSTM, "transformer": Transformer}
+class UsersNetwork(nn.Module):
+    """Models that nothing here was tuned for."""
+
+    classes: int
+
+    @nn.compact
+    def __call__(self, windows, train):
+        x = nn.relu(nn.BatchNorm(use_running_average=not train)(self.encode(windows)))
+        return nn.Dense(self.classes)(nn.Dropout(0.1, deterministic=not train)(x.mean(1)))
+
+
+class SmallConv(UsersNetwork):
+    def encode(self, x):
+        return nn.Conv(32, (5,))(x)
+
+
+class PooledGRU(UsersNetwork):
+    def encode(self, x):
+        x = nn.max_pool(nn.relu(nn.Conv(64, (3,), kernel_dilation=2)(x)), (2,), (2,))
+        return nn.RNN(nn.GRUCell(64))(nn.Conv(64, (5,), feature_group_count=64)(x))
+
+
+class Conv2D(UsersNetwork):
+    def encode(self, x):
+        x = nn.Conv(16, (3, 3), (2, 2))(nn.relu(nn.Conv(8, (3, 3))(x[..., None])))
+        return x.reshape(*x.shape[:2], -1)
+
+
+class Transposed(UsersNetwork):
+    def encode(self, x):
+        return nn.ConvTranspose(64, (4,), (2,))(nn.relu(nn.Conv(64, (4,), (2,))(x)))
+
+
+USERS = {"small-conv": SmallConv, "pooled-gru": PooledGRU, "conv-2d": Conv2D, "transposed": Transposed}
+MODELS = USERS | {"ctkan": CTKAN, "cnn1d": CNN1D, "bilstm": BiLSTM, "transformer": Transformer}

@@ -37,11 +37,14 @@ SUITES = {
     "train": MODELS,
     "predict": [replace(work, task="predict", batch=128) for work in MODELS],
     "mc": [replace(work, task="mc", batch=128) for work in (MODELS[0], MODELS[-1])],
+    "own": [Work(name) for name in ("small-conv", "pooled-gru", "conv-2d", "transposed")],
     "shapes": [replace(work, **{axis: size}) for work in MODELS for axis in SHAPES for size in SHAPES[axis]],
 }
 
 
 def applies(name: str, work: Work) -> bool:
+    if work in SUITES["own"]:
+        return name in ("jaxfault", "flax", "flax-vmap")
     if name == "torch-func":
         return work.task == "train" and work.model not in ("bilstm", "sau-pga")
     if name.startswith("flax"):

@@ -1,6 +1,5 @@
 """The contenders in JAX: jaxfault as the command runs it, stock Flax, and bare matrix products."""
 
-from dataclasses import replace
 from typing import Any
 
 import jax
@@ -29,8 +28,10 @@ def _windows(work: Work) -> Windows:
 def ours(work: Work, stock_layers: bool = False) -> Contender:
     """The compiled functions that a sweep calls, with what `configure` gives it and nothing else."""
     jaxfault.configure()
-    model = jaxfault.get_model(work.model)
-    model = replace(model, network=stock_flax.MODELS[work.model]) if stock_layers else model
+    own = stock_layers or work.model in stock_flax.USERS
+    model = (
+        jaxfault.Model(work.model, stock_flax.MODELS[work.model]) if own else jaxfault.get_model(work.model)
+    )
     passes = MC_PASSES if work.task == "mc" else 0
     model = model.with_settings(window=work.window, batch_size=work.batch, mc_passes=passes)
     windows = _windows(work)
