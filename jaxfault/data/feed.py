@@ -32,6 +32,7 @@ class Fed(NamedTuple):
     ends: Int[np.ndarray, " ready"]  # the last row in `series` of each window
     status: Int[np.ndarray, " row"]
     stuck: Bool[np.ndarray, " row"]  # a sensor has stopped moving, so the row cannot be called normal
+    afresh: Bool[np.ndarray, " row"]  # the first whole row of a run, or after a gap
     notes: Notes
 
 
@@ -62,10 +63,11 @@ class Feed:
         notes: Notes,
     ) -> Fed:
         """`positions` are times in periods, or None for rows that just follow. A row with a note is lost."""
-        notes, status, stuck = notes.copy(), np.full(len(notes), BAD_DATA), np.zeros(len(notes), bool)
+        notes, status = notes.copy(), np.full(len(notes), BAD_DATA)
+        stuck, afresh = np.zeros((2, len(notes)), bool)
         taken, slots = self._place(positions, notes)
         if not len(taken):
-            return Fed(self.tail, taken, status, stuck, notes)
+            return Fed(self.tail, taken, status, stuck, afresh, notes)
         scaled = (values[taken] - self.mean) / self.scale
         broken = np.abs(scaled) > FARTHEST
         scaled[broken] = np.nan
@@ -87,7 +89,7 @@ class Feed:
         self.tail, self.linked, self.still = series[-self.intake.window :].copy(), linked[-1], still[-1]
 
         lacking, stopped = np.isnan(grid[own]), still[own] >= self.still_limits[None]
-        stuck[taken] = stopped.any(axis=1)
+        stuck[taken], afresh[taken] = stopped.any(axis=1), (known[1:] & ~links)[own]
         frozen = stuck[taken] & (still[own].min(axis=1) >= FROZEN_ROWS)
         bad = (broken | lacking).any(axis=1) | frozen | (notes[taken] != "")
         status[taken] = np.where(
@@ -96,7 +98,7 @@ class Feed:
         filled = np.isnan(scaled) & ~lacking & ~broken
         flags = {"broken": broken, "missing": lacking & ~broken, "filled": filled, "stuck": stopped}
         self._remark(notes, taken, flags, np.diff(own, prepend=-1) - 1)
-        return Fed(series, ends[status[taken] == READY], status, stuck, notes)
+        return Fed(series, ends[status[taken] == READY], status, stuck, afresh, notes)
 
     def _place(self, positions: np.ndarray | None, notes: Notes) -> tuple[np.ndarray, np.ndarray]:
         """The rows that move time on, and their slots."""

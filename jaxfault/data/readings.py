@@ -150,7 +150,8 @@ def _from_sheet(
 
 def _look_through(reader: RowReader) -> tuple[int, bool]:
     """The number of rows, and whether each run stands together and in order of time."""
-    count, in_order, run, time, ended = 0, True, None, -np.inf, set()
+    count, in_order, run, time = 0, True, None, -np.inf
+    ended: set[str | None] = set()
     for rows in reader.pieces(with_values=False):
         count += len(rows.times)
         rows = rows.take(rows.problems == "")

@@ -116,7 +116,7 @@ class RowReader:
                 problems[row] = reasons.get(row) or f"{place(row)}: {NO_ROW}, for it has no time"
         else:
             stamps = streaks(runs == np.append(self.run, runs[:-1]), self.rows_in_run - 1)
-            times, self.rows_in_run = stamps.astype(float), stamps[-1] + 1
+            times, self.rows_in_run = stamps.astype(float), int(stamps[-1]) + 1
         self.run = runs[-1]
         if "label" in cells and with_values:
             labels = _each(label_cells(cells["label"], self.options.normal_label))

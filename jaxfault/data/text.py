@@ -96,7 +96,8 @@ def encoding_of(name: str, sample: bytes) -> str:
 
 def as_batch(rows: Iterable[tuple[int, list[str]]], separator: str, width: int) -> Batch:
     """Numbered rows as columns. A row of another width is left blank and, unless a comment, is `broken`."""
-    lines, table, broken = [], [], {}
+    lines: list[int] = []
+    table, broken = [], {}
     for line, row in rows:
         if len(row) < width or any(map(str.strip, row[width:])):
             if any(map(str.strip, row)) and not row[0].startswith("#"):

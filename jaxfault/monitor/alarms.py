@@ -32,7 +32,7 @@ class AlarmRule:
     clear_after: int  # and with none
 
     def exceeded(self, statistics: Statistics) -> Bool[np.ndarray, " row"]:
-        return (statistics > np.array([self.limits])).any(axis=1)
+        return np.logical_or.reduce(statistics > np.array([self.limits]), axis=1)
 
 
 class Alarm:

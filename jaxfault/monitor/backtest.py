@@ -58,12 +58,7 @@ class Backtest:
         self.false: list[Moment] = []
         self.rows = self.normal_rows = self.normal_alarmed = self.bad_rows = 0
         self.in_order = True  # whether time has never gone back
-        self._last: tuple[str | None, str, bool, float] = (
-            None,
-            "",
-            False,
-            -np.inf,
-        )  # run, label, alarm, time
+        self._last = "", "", False, -np.inf  # the run, label, alarm and time of the last row
         self._sampled: list[dict[str, np.ndarray]] = []
         self._stride = 1
         self._spelling = {class_key(name): name for name in manifest.classes}

@@ -1,6 +1,6 @@
 """What a diagnoser asks of a model, be it a network or PCA."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -22,8 +22,6 @@ class Verdicts(NamedTuple):
 
 
 class Detector(Protocol):
-    statistic_names: Sequence[str]
-
     def judge(self, windows: Batch) -> Verdicts: ...
 
     def contributions(self, windows: Batch) -> Float[np.ndarray, "window sensor"]:

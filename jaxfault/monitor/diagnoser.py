@@ -87,10 +87,8 @@ class Diagnoser:
     def _answer(self, rows: Rows, clock: Clock, runs: Runs, source: str) -> Answers:
         intake, rule, size = self.manifest.intake, self.manifest.alarm, len(rows.times)
         run, period = rows.runs[0], intake.period_on(clock)
-        feed, alarm = runs[run] = runs.pop(run, None) or (
-            Feed(intake),
-            Alarm(rule.raise_after, rule.clear_after),
-        )
+        state = runs.pop(run) if run in runs else (Feed(intake), Alarm(rule.raise_after, rule.clear_after))
+        feed, alarm = runs[run] = state
         if len(runs) > MOST_RUNS:
             del runs[next(iter(runs))]
         try:
@@ -115,7 +113,7 @@ class Diagnoser:
 
         seems_normal = likeliest == self.manifest.normal
         status = np.where(fed.stuck & seems_normal & ~novel & ~over, BAD_DATA, fed.status)
-        on = alarm.follow(over, (status == READY) & ~over, status == WARMING_UP)
+        on = alarm.follow(over, (status == READY) & ~over, (status == WARMING_UP) | fed.afresh)
         unknown = novel | (seems_normal & over & (on | fed.stuck))
         names = np.where(likeliest < 0, "", self._classes[likeliest])
         diagnosis = np.where(unknown, UNKNOWN, names)

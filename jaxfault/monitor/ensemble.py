@@ -41,8 +41,8 @@ class Ensemble:
         members = as_records(**{name: np.concatenate(own.mean(1)) for name, own in heads.items()})
         return pool_members(list(members.reshape(len(logits), -1)), temperature)
 
-    def outputs(self, windows: Float[np.ndarray, "window time sensor"]) -> Outputs:
-        """NumPy arrays of `seed pass window ...`."""
+    def outputs(self, windows: Float[np.ndarray, "window time sensor"]) -> Any:
+        """`Outputs`, as NumPy arrays of `seed pass window ...`."""
         size, windows = BATCH if len(windows) > FEW else 1, windows.astype(np.float32, copy=False)
         starts = range(0, len(windows), size)
         batches = (np.resize(windows[start : start + size], (size, *windows.shape[1:])) for start in starts)

@@ -79,7 +79,8 @@ class FaultClassifier(ClassifierMixin, BaseEstimator):
         if not (good := ~np.asarray(state.diverged)).any():
             raise InputError("Every seed diverged. Lower learning_rate in `settings`.")
         self.model_, self.seeds_ = model, np.array(seeds)[good].tolist()
-        self.variables_, self._ensemble = jax.tree.map(lambda x: x[good], state.best), None
+        self.variables_ = jax.tree.map(lambda x: x[good], state.best)
+        self._ensemble: Ensemble | None = None
         self.temperature_ = fit_temperature(labels[held_out], self._logits(windows[held_out]))
         return self
 

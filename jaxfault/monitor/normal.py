@@ -19,7 +19,7 @@ from jaxfault.errors import InputError
 from jaxfault.monitor.alarms import AlarmRule, check_budget, fit_alarm_rule, make_budget
 from jaxfault.monitor.bundle import Bundle, Manifest, PcaSettings, check_destination, save_bundle
 from jaxfault.monitor.detector import Batch, Piece, windows_at
-from jaxfault.monitor.pca import Pca, fit_pca, moments
+from jaxfault.monitor.pca import STATISTICS, fit_pca, moments
 from jaxfault.progress import say
 
 FOLDS = 5
@@ -90,9 +90,7 @@ def fit_monitor(
         budget, notes = make_budget(false_alarms, windows, intake.row_seconds)
         rule = fit_alarm_rule(held_out, budget.alarms)
         pca = pca._replace(ceilings=CEILING * np.concatenate(held_out).max(0))
-    manifest = Manifest(
-        PcaSettings(kept, lags), ("normal",), 0, Pca.statistic_names, rule, budget, notes, intake
-    )
+    manifest = Manifest(PcaSettings(kept, lags), ("normal",), 0, STATISTICS, rule, budget, notes, intake)
     return save_bundle(path, manifest, pca._asdict())
 
 

@@ -7,6 +7,7 @@ from jaxtyping import Float
 
 from jaxfault.monitor.detector import Batch, Verdicts
 
+STATISTICS = ("t2", "spe")
 EXPLAINED = 0.9  # of the variance, by default
 FAINT = 1e-9  # a variance or SPE below this, in scaled units, is rounding
 
@@ -17,14 +18,12 @@ class Pca(NamedTuple):
     centre: Float[np.ndarray, " variable"]
     loadings: Float[np.ndarray, "variable component"]
     variances: Float[np.ndarray, " variable"]  # along every component, the largest first
-    ceilings: Float[np.ndarray, " 2"] = np.full(2, np.inf)  # over these, even a single row is not normal
-
-    statistic_names = ("t2", "spe")  # type: ignore[misc]
+    ceilings: Float[np.ndarray, " 2"]  # over these, even a single row is not normal
 
     def judge(self, windows: Batch) -> Verdicts:
         statistics = np.stack([np.square(part).sum(1) for part in self._parts(windows)], 1).clip(FAINT)
-        no = np.zeros(len(windows), bool)
-        return Verdicts(statistics, no.astype(int), (statistics > self.ceilings[None]).any(1), no, {})
+        no, far = np.zeros(len(windows), bool), np.logical_or.reduce(statistics > self.ceilings[None], 1)
+        return Verdicts(statistics, no.astype(int), far, no, {})
 
     def contributions(self, windows: Batch) -> Float[np.ndarray, "window sensor"]:
         """Each sensor's terms of T² and of the SPE, as shares of that statistic's normal mean."""
@@ -67,4 +66,4 @@ def fit_pca(moments: Float[np.ndarray, "1+variable 1+variable"], components: int
     if components is None:  # leaving the SPE a direction, if there are two
         enough = int(np.searchsorted(np.cumsum(variances), EXPLAINED * variances.sum())) + 1
         components = max(min(enough, int((variances > FAINT).sum()) - 1), 1)
-    return Pca(centre, directions[:, ::-1][:, :components].copy(), variances)
+    return Pca(centre, directions[:, ::-1][:, :components].copy(), variances, np.full(2, np.inf))

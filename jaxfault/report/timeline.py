@@ -35,20 +35,25 @@ def draw_timeline(backtest: Backtest, file: str | Path) -> None:
     """Write it as SVG, PDF or PNG, by the file's name."""
     check_kind(file := Path(file).expanduser())
     sample, panels = backtest.sample, len(backtest.manifest.statistics)
+    # An alarm that is only waiting to clear says nothing new.
+    normal = None if backtest.manifest.normal is None else backtest.manifest.classes[backtest.manifest.normal]
+    sample["alarm"] &= sample["diagnosis"] != normal
     counts = pd.Series(
         [event.label for event in backtest.logged] + list(sample["diagnosis"][sample["alarm"]])
     )
     lanes = sorted(counts.value_counts().index[:MOST_LANES], key=natural_order)
     lanes += [OTHERS] * (counts.nunique() > len(lanes))
     lane_height = 0.17 * max(len(lanes), 2)
-    draw = partial(_draw, backtest, lanes, [0.9] * panels + [lane_height])
+    draw = partial(_draw, backtest, sample, lanes, [0.9] * panels + [lane_height])
     exhibit = Exhibit("timeline", "Backtest", "", sample, draw, 0.9 + panels + lane_height, 9.0)
     with drafted(file) as draft:
         save_figure(exhibit, [draft])
 
 
-def _draw(backtest: Backtest, lanes: list[str], heights: list[float], figure: Figure) -> None:
-    sample, manifest = backtest.sample, backtest.manifest
+def _draw(
+    backtest: Backtest, sample: pd.DataFrame, lanes: list[str], heights: list[float], figure: Figure
+) -> None:
+    manifest = backtest.manifest
     *panels, bottom = figure.subplots(len(heights), sharex=True, squeeze=False, height_ratios=heights)[:, 0]
     place = _time_axis(backtest, bottom)
     x = place(sample["row"].to_numpy(), sample["time"].to_numpy())
