@@ -1,0 +1,5 @@
+"""Why a model decides as it does: KAN curves, attention, attributions and features, as numbers."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,97 @@
+"""Running a function of one seed and one batch over all seeds and any number of windows."""
+
+from collections.abc import Callable, Hashable, Iterator
+from functools import cached_property, partial
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from jaxfault.explain.inside import Inside, look_inside
+from jaxfault.layers.fusion import on_cpu
+from jaxfault.training.batches import gather
+from jaxfault.training.forward import Batch, Variables
+from jaxfault.training.placement import Placement
+from jaxfault.training.progress import Progress
+
+# Rows in a batch, over all its windows: a CPU wants them in its cache, and an accelerator wants filling.
+CPU_ROWS, ACCELERATOR_ROWS = 1600, 25_600
+LANES = 8  # a batch is a multiple of this, since it is the axis that a CPU vectorises
+
+
+class Member(NamedTuple):
+    """One seed's network with the data that it reads, inside compiled code."""
+
+    network: nn.Module
+    variables: Variables
+    series: Float[Array, "row sensor"]
+    length: int
+
+    def windows(self, ends: Int[Array, " batch"]) -> Batch:
+        return gather(self.series, ends, self.length)
+
+    def __call__(self, windows: Batch) -> Inside:
+        return look_inside(self.network, self.variables, windows)
+
+
+class Probe:
+    """All seeds of a network, on the devices. `variables` have a leading seed axis."""
+
+    def __init__(self, network: nn.Module, variables: Variables, series: np.ndarray, length: int) -> None:
+        self.network, self.variables, self.series, self.length = network, variables, series, length
+        self.seeds = len(jax.tree.leaves(variables)[0])
+        self.progress = Progress("", 0, show=False)  # counted in passes of one window through every seed
+        self._placement = Placement(self.seeds)
+        self._compiled: dict[tuple, Callable[..., Any]] = {}
+
+    @cached_property
+    def anatomy(self) -> Inside:
+        """Which parts the network has, and their shapes, without running it."""
+        windows = jax.ShapeDtypeStruct((LANES, self.length, self.series.shape[1]), jnp.float32)
+        one_seed = jax.tree.map(itemgetter(0), self.variables)
+        return jax.eval_shape(partial(look_inside, self.network), one_seed, windows)
+
+    def batches(
+        self, function: Callable[..., Any], items: Any, passes: float, **settings: Hashable
+    ) -> Iterator[tuple[slice, Any]]:
+        """`function(member, batch_of_items, **settings)`, a batch at a time, with its place in `items`.
+
+        Items and results are arrays of `seed window ...`. A window costs `passes` through the network.
+        """
+        count = jax.tree.leaves(items)[0].shape[1]
+        size = self._batch_size(count)
+        if (key := (function, *settings.items())) not in self._compiled:
+            one_seed = partial(self._one_seed, partial(function, **settings))
+            self._compiled[key] = self._placement.over_seeds(one_seed)
+        variables, series = self._on_devices
+        for start in range(0, count, size):
+            done = min(size, count - start)
+            batch = jax.tree.map(itemgetter(np.s_[:, np.arange(start, start + size) % count]), items)
+            results = self._compiled[key]((variables, self._placement.scatter(batch)), series)
+            results = jax.tree.map(itemgetter(np.s_[:, :done]), self._placement.collect(results))
+            if self.progress.bar is None:  # the clock starts only now, so that it leaves compiling out
+                self.progress.done = done * passes
+                self.progress.begin()
+            else:
+                self.progress.advance(done * passes)
+            yield slice(start, start + done), results
+
+    @cached_property
+    def _on_devices(self) -> tuple[Variables, Array]:
+        return self._placement.scatter(self.variables), self._placement.replicate(self.series)
+
+    def _batch_size(self, count: int) -> int:
+        """Batches of one size that waste little on padding."""
+        most = max((CPU_ROWS if on_cpu() else ACCELERATOR_ROWS) // self.length // LANES, 1) * LANES
+        batches = -(-count // most)
+        return -(-count // (batches * LANES)) * LANES
+
+    def _one_seed(self, function: Callable[..., Any], of_seed: tuple, series: Array) -> Any:
+        variables, items = of_seed
+        # Around the backward pass too. Lower precision would drown the small attributions.
+        with jax.default_matmul_precision("float32"):
+            return function(Member(self.network, variables, series, self.length), items)
