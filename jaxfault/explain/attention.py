@@ -17,7 +17,8 @@ SAMPLE_WINDOWS = 210  # tabled one by one
 
 
 def attention_tables(probe: Probe, survey: Survey) -> Tables:
-    inside, tables = survey.inside, {}
+    inside = survey.inside
+    tables: Tables = {}
     rows = np.arange(1 - probe.length, 1)  # 0 is the window's last
     if inside.self_attention is not None:
         tables |= _map_tables(survey, np.asarray(inside.self_attention), rows)

@@ -31,8 +31,8 @@ class Member(NamedTuple):
     series: Float[Array, "row sensor"]
     length: int
 
-    def windows(self, ends: Int[Array, " batch"]) -> Batch:
-        return gather(self.series, ends, self.length)
+    def windows(self, ends: Int[Array | np.ndarray, " batch"]) -> Batch:
+        return gather(self.series, jnp.asarray(ends), self.length)
 
     def __call__(self, windows: Batch) -> Inside:
         return look_inside(self.network, self.variables, windows)

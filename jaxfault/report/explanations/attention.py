@@ -169,9 +169,7 @@ def top_sensors(view: View) -> Exhibit:
             (0.17, "runs", "runs", COLOURS[1]),
         ):
             if table[f"{name}_low"].notna().any():
-                interval_lines(
-                    axes, places + shift, table, name, color=colour, linewidth=1.5, label=f"95% over {label}"
-                )
+                interval_lines(axes, places + shift, table, name, colour, f"95% over {label}")
         axes.axvline(1 / len(view.table), color="black", linestyle=":", linewidth=1, label="Even attention")
         name_rows(axes, view.names.sensors(table.sensor), of_sensors(len(table), view))
         axes.set_xlabel("Mean attention")

@@ -16,7 +16,7 @@ from jaxfault.data.public.tennessee import class_titles
 from jaxfault.explain.explanation import Explanation
 from jaxfault.explain.ranking import top_size
 from jaxfault.explain.tables import ALL
-from jaxfault.report.exhibit import Exhibit, fitted
+from jaxfault.report.exhibit import Exhibit, fitted, line_style
 
 ROW = 0.135  # inches for a line of small type
 SMALL = 6.5
@@ -130,11 +130,15 @@ def whole_ticks(axis: Any, most: int = 6) -> None:
     axis.set_major_locator(MaxNLocator(most, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
 
 
-def interval_lines(axes: Axes, places: Any, table: pd.DataFrame, name: str, **style: Any) -> None:
+def interval_lines(
+    axes: Axes, places: Any, table: pd.DataFrame, name: str, colour: str = "black", label: str = ""
+) -> None:
     """A horizontal line for each row's `NAME_low` to `NAME_high`."""
-    axes.hlines(
-        places, table[f"{name}_low"], table[f"{name}_high"], **{"color": "black", "linewidth": 0.8} | style
-    )
+    axes.hlines(places, table[f"{name}_low"], table[f"{name}_high"], colour, label=label, linewidth=1)
+
+
+def mark_style(place: int, **changes: Any) -> dict[str, Any]:
+    return line_style(place) | {"linestyle": ""} | changes
 
 
 def seed_dots(axes: Axes, wide: pd.DataFrame, titles: Sequence[str], name: str = "") -> None:

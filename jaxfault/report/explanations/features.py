@@ -1,5 +1,7 @@
 """t-SNE maps and silhouette scores."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -7,12 +9,13 @@ from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
 from scipy.spatial import KDTree
 
-from jaxfault.report.exhibit import Exhibit, fitted, line_style
+from jaxfault.report.exhibit import Exhibit, fitted
 from jaxfault.report.explanations.drawing import (
     SMALL,
     Names,
     View,
     lines,
+    mark_style,
     panels,
     rows_height,
     seed_dots,
@@ -72,16 +75,13 @@ def draw_maps(figure: Figure, maps: dict[str, pd.DataFrame], names: Names) -> No
     across, marks = _across(len(maps)), {}
     for axes, (title, points) in zip(panels(figure, len(maps), across), maps.items(), strict=True):
         for label, own in points.groupby("label", sort=False):
-            style = line_style(names.dataset.classes.index(str(label))) | {
-                "linestyle": "",
-                "markeredgewidth": 0,
-            }
+            style = mark_style(names.dataset.classes.index(str(label)), markeredgewidth=0, alpha=0.8)
             (marks[str(label)],) = axes.plot(
-                own.x, own.y, **style, markersize=4.2 - 0.6 * across, alpha=0.8, rasterized=True
+                own.x, own.y, markersize=4.2 - 0.6 * across, rasterized=True, **style
             )
         _name_clusters(axes, points, 0.03 * (1 + across / 2))
         axes.set(title=title, xlabel="t-SNE 1", ylabel="t-SNE 2", xticks=[], yticks=[])
-    legend = {
+    legend: dict[str, Any] = {
         "loc": "outside lower center",
         "ncols": LEGEND_ACROSS,
         "fontsize": SMALL,

@@ -78,7 +78,12 @@ def draw_edges(figure: Figure, channels: dict[str, pd.DataFrame], across: int) -
     ):
         values, inputs = matrix(rows, "output", "x", "value"), rows.groupby("x").share_of_inputs.first()
         # Its height is a share of the panel's, since only its shape matters.
-        shape = {"step": "mid", "color": HISTOGRAM, "linewidth": 0, "transform": axes.get_xaxis_transform()}
+        shape: dict[str, Any] = {
+            "step": "mid",
+            "color": HISTOGRAM,
+            "linewidth": 0,
+            "transform": axes.get_xaxis_transform(),
+        }
         axes.fill_between(inputs.index, 0.4 * inputs / inputs.max(), **shape)
         _bundle(axes, values, color=GREY, linewidth=0.3, alpha=0.6)
         for place, output in enumerate(_spread(values, inputs).nlargest(STRONG_EDGES).index):

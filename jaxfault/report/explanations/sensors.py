@@ -72,7 +72,7 @@ def leaders(view: View) -> Exhibit:
             ]
             name_rows(axes, titles, size=5.6 if across > 1 else SMALL)
             for heading in axes.get_yticklabels()[::size]:
-                heading.set_weight("bold")
+                heading.set_fontweight("bold")
             places = [place for place in range(len(titles)) if place % size]
             _bars(axes, places, pd.concat(own), "attribution")
             axes.set(xlabel="Attribution\n(log-odds)", ylim=(down * size - 0.5, -0.5))

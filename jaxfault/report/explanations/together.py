@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
 
-from jaxfault.report.exhibit import Exhibit, fitted, line_style, saved_exhibits
-from jaxfault.report.explanations.drawing import SMALL, Names, matrix, rows_height, seed_dots
+from jaxfault.report.exhibit import Exhibit, fitted, saved_exhibits
+from jaxfault.report.explanations.drawing import SMALL, Names, mark_style, matrix, rows_height, seed_dots
 from jaxfault.report.explanations.features import (
     MAP_WORDS,
     SILHOUETTE_WORDS,
@@ -86,10 +87,8 @@ def _curvature(grids: ByModel) -> Exhibit:
 
     def draw(figure: Figure) -> None:
         axes = figure.subplots()
-        marks = [
-            axes.errorbar(
-                row["grid"], row["curvature"], row["sd"], capsize=2, **line_style(place) | {"linestyle": ""}
-            )
+        marks: list[Any] = [
+            axes.errorbar(row["grid"], row["curvature"], row["sd"], capsize=2, **mark_style(place))
             for place, row in enumerate(table.to_dict("records"))
         ]
         axes.set(

@@ -4,7 +4,7 @@ from matplotlib.figure import Figure
 
 from jaxfault.explain.tables import ALL
 from jaxfault.report.exhibit import COLOURS, Exhibit, line_style
-from jaxfault.report.explanations.drawing import GREY, ROW, View, name_rows, rows_height
+from jaxfault.report.explanations.drawing import GREY, ROW, View, mark_style, name_rows, rows_height
 
 RANKINGS = {
     "sensors": "class attribution",
@@ -73,7 +73,7 @@ def faithfulness(view: View) -> Exhibit:
             each.plot(
                 after[column],
                 places,
-                **line_style(place) | {"linestyle": ""},
+                **mark_style(place),
                 label=name,
                 clip_on=False,
                 zorder=4 - place,
