@@ -26,7 +26,7 @@ class RunBootstrap:
         self.scores, self.metric, self.note = scores, metric, ""
         self._truths = {origin: origin.folder.truth(origin.model) for origin in set(scores.origins.values())}
         self._shifts: dict[tuple[str, int], np.ndarray] = {}
-        self.draws: np.ndarray | None = None
+        self.draws = np.empty((0, 0))
         if not self._truths:
             self.note = "The spread over test runs needs a sweep folder's predictions."
         elif metric.removesuffix("_raw") not in FROM_COUNTS + FROM_PROBABILITIES:
@@ -37,7 +37,7 @@ class RunBootstrap:
     def interval(self, estimate: float, weights: dict[str, float], seeds: list[int]) -> tuple[float, float]:
         """A 95% interval around `estimate`, which is the weighted sum of the models' means over `seeds`."""
         rows = [(model, seed) for model in weights for seed in seeds]
-        if self.draws is None or not rows or not all(row in self.scores.origins for row in rows):
+        if not self.draws.size or not rows or not all(row in self.scores.origins for row in rows):
             return np.nan, np.nan
         shifts = sum(weights[model] * self._shift(model, seed) for model, seed in rows) / len(seeds)
         low, high = estimate + np.percentile(shifts, [2.5, 97.5])

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from jaxfault.data.names import check_size, folded, some
 from jaxfault.errors import InputError, unknown_name
 from jaxfault.results.folder import MOST_MODELS, MOST_SEEDS, SweepFolder
 
-Source = SweepFolder | str | Path | pd.DataFrame
+Source: TypeAlias = SweepFolder | str | Path | pd.DataFrame
 
 
 class Origin(NamedTuple):
@@ -67,7 +67,8 @@ def gather_scores(sources: Source | Iterable[Source], metric: str) -> Scores:
     given = [sources] if isinstance(sources, Source) else list(sources)
     if not given:
         raise InputError("Give a sweep folder or a table of scores to compare.")
-    scores, tables, seen = Scores(pd.DataFrame()), [], {}
+    scores, tables = Scores(pd.DataFrame()), []
+    seen: dict[str, tuple[dict[str, Any], set[int]]] = {}
     for source in given:
         place, table, folder = _read(source, metric)
         manifest = folder.manifest if folder else {}

@@ -59,7 +59,7 @@ class ClassicFit:
                     estimator = self.fit(seed, self.ends)
                     sides = self.validation, ledger.truth.rows[ledger.truth.at]
                     answers = [self.logits(estimator, ends) for ends in sides]
-                ledger.record(seed, *answers, {"params": None})  # type: ignore[call-arg]
+                ledger.record(seed, answers[0], answers[1], {"params": None})
                 progress.advance(1)
 
     def expected_seconds(self, seeds: int, test_windows: int) -> float:

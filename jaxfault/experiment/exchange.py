@@ -96,8 +96,8 @@ def add_predictions(
             )
         folder.save_windows(model, truth, *folder.scaling(like))
         ledger = Ledger(folder, model, truth, {})
-        for seed, *scores in zip(seeds, validation, test, strict=True):
-            ledger.record(seed, *map(_as_logits, scores), {"params": params})
+        for seed, tuning, tested in zip(seeds, validation, test, strict=True):
+            ledger.record(seed, _as_logits(tuning), _as_logits(tested), {"params": params})
         ledger.pool_seeds()
         folder.write_tables()
         if report:

@@ -1,6 +1,7 @@
 """Tables of the classes that are hard, and of the windows that are."""
 
 import textwrap
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -76,20 +77,20 @@ def alarm_counts(subject: Subject) -> Table:
 
 def hard_windows(subject: Subject) -> list[Table]:
     """SAU-PGA's hard subset, for each model that is another's weights with a part turned off."""
-    records = []
+    records: list[list[Any]] = []
     for ablated in subject.ranked:
         whole = subject.settings[ablated].get("weights_from")
         if whole not in subject.ranked:
             continue
         truth, seed = subject.folder.truth(whole), subject.seeds(ablated)[0]
         temperature = subject.folder.result(whole, seed)["metrics"]["temperature"]
-        both = [
+        ours, theirs = [
             softmax(subject.folder.predictions(model, seed)["logits"][truth.scored] / temperature, axis=1)
             for model in (whole, ablated)
         ]
         try:
             found = hard_subset(
-                truth.test_labels[truth.scored], *both, truth.stretches[truth.at][truth.scored]
+                truth.test_labels[truth.scored], ours, theirs, truth.stretches[truth.at][truth.scored]
             )
         except InputError:  # no window is hard
             continue

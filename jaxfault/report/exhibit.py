@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import matplotlib as mpl
 import pandas as pd
 from matplotlib import style
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
 from jaxfault.results.files import read_json, write_csv, write_json
 
@@ -24,7 +24,7 @@ STYLE: dict[Any, Any] = {
     "axes.titlesize": 8.5,
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "axes.prop_cycle": mpl.cycler(color=COLOURS),
+    "axes.prop_cycle": cycler(color=COLOURS),
     "axes.axisbelow": True,
     "grid.color": "#e4e4e4",
     "legend.frameon": False,

@@ -49,8 +49,10 @@ def trace_training(network: nn.Module, windows: jax.ShapeDtypeStruct) -> tuple[A
             0
         ], variables
 
-    program, shapes = jax.make_jaxpr(run, return_shape=True)(windows, jax.eval_shape(jax.random.key, 0))
-    return program, *shapes
+    program, (outputs, variables) = jax.make_jaxpr(run, return_shape=True)(
+        windows, jax.eval_shape(jax.random.key, 0)
+    )
+    return program, outputs, variables
 
 
 def check_network(model: Model, sensors: int, classes: int) -> None:

@@ -1,5 +1,7 @@
 """Scores by class, and confusions between classes."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -32,7 +34,7 @@ def _heatmap(
             in_layout=False,
         )
     names = fitted(table.columns, 32)
-    slant = (
+    slant: dict[str, Any] = (
         {}
         if sum(map(len, names)) < 45 or max(map(len, names)) < 3
         else {

@@ -175,14 +175,17 @@ def _variance(subject: Subject, answers: dict[str, list[pd.DataFrame]]) -> list[
         for model, axes in panels(figure, list(points), "Confidence", "Predictive variance"):
             for right, (label, colour, _, marker) in OUTCOMES.items():
                 own = points[model][points[model].right == right]
-                style = {
-                    "color": colour,
-                    "markersize": 2.5,
-                    "markeredgewidth": 0.5,
-                    "alpha": 0.6,
-                    "rasterized": True,
-                }
-                axes.plot(own.confidence, own.variance, marker, **style, label=label)
+                axes.plot(
+                    own.confidence,
+                    own.variance,
+                    marker,
+                    c=colour,
+                    ms=2.5,
+                    mew=0.5,
+                    alpha=0.6,
+                    rasterized=True,
+                    label=label,
+                )
 
     caption = (
         "The variance is over a seed's Monte Carlo passes where a model makes them, and otherwise over "

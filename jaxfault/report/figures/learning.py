@@ -35,7 +35,8 @@ def learning_curves(subject: Subject) -> list[Exhibit]:
                 for place, (column, label) in enumerate(lines.items()):
                     mean, sd = times * own[f"{column}_mean"], times * own[f"{column}_std"].fillna(0)
                     style = line_style(place) | {"linestyle": ("-", "--")[place]}
-                    axes.plot(mean, **style | ({} if len(own) <= FEW_POINTS else {"marker": ""}), label=label)
+                    style["marker"] *= len(own) <= FEW_POINTS
+                    axes.plot(mean, **style, label=label)
                     axes.fill_between(
                         own.index, mean - sd, mean + sd, color=style["color"], alpha=0.25, linewidth=0
                     )

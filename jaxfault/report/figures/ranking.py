@@ -1,5 +1,7 @@
 """Scores and differences, with their spread over seeds and over test runs."""
 
+from typing import Any
+
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -8,7 +10,12 @@ from jaxfault.report.exhibit import COLOURS, Exhibit, fitted
 from jaxfault.report.subject import Subject
 
 MOST_ROWS = 40
-OVER_RUNS = {"color": COLOURS[4], "linewidth": 6, "alpha": 0.55, "label": "95% CI over test runs"}
+OVER_RUNS: dict[str, Any] = {
+    "color": COLOURS[4],
+    "linewidth": 6,
+    "alpha": 0.55,
+    "label": "95% CI over test runs",
+}
 
 
 def _rows(figure: Figure, names: pd.Series, label: str) -> Axes:
