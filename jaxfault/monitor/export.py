@@ -74,12 +74,7 @@ def export_bundle(
         record["data"]["reading"],
     )
     series = np.delete(windows.series, settings.muted, 1) if settings.muted else windows.series
-    validation = np.union1d(windows.validation, windows.validation_pre_onset)
-    by_class = [
-        [own[windows.labels[own] == i] for i in range(len(dataset.classes))]
-        for own in (windows.train, validation)
-    ]
-    profiles = fit_profiles(series, windows.length, by_class[0], by_class[1], dataset.normal)
+    profiles = fit_profiles(windows, series)
     ensemble = Ensemble(trained.model, len(dataset.classes), settings.seeds, variables)
     classifier = Classifier(ensemble, settings, profiles, dataset.normal)
 
@@ -89,7 +84,8 @@ def export_bundle(
             "No class is normal operation, so there are no alarms. To have them, train with --normal-label."
         ]
     else:
-        held_out = [(series, ends) for ends in _unbroken(by_class[1][dataset.normal], windows)]
+        ends = np.union1d(windows.validation, windows.validation_pre_onset)
+        held_out = [(series, own) for own in _unbroken(ends[windows.labels[ends] == dataset.normal], windows)]
         held_out += [] if normal is None else _more_normal(normal, intake, windows)
         held_out = _enough(held_out, AMPLE_ALARMS * day_of(intake.row_seconds)[0] / (false_alarms or 1))
         if not held_out:

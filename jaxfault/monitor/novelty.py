@@ -3,21 +3,17 @@
 A classifier must name a class, and is often surest far from all that it has seen.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from jaxfault.data import Windows
 from jaxfault.monitor.detector import Batch, windows_at
 
 Features = Float[np.ndarray, "window feature"]
 
-SAMPLE, EXAMPLES, DIRECTIONS = (
-    2000,
-    1000,
-    200,
-)  # the most windows seen, windows kept and directions of a class
+EXAMPLES, DIRECTIONS = 1600, 200  # the most that are kept of a class
 STORED_NUMBERS = 10_000_000  # fewer are kept where there are very many sensors or classes
 RIDGE = 0.02  # variance in every direction, in units of normal operation's
 SEVERITY = 0.5  # the SD of a fault's strength, as a share of its mean
@@ -68,50 +64,51 @@ def _describe(windows: Batch, unit: Float[np.ndarray, " sensor"]) -> Features:
     return np.concatenate([mean, np.log(readings.std(1) + 0.1), readings[:, -1] - mean], axis=1)
 
 
-def fit_profiles(
-    series: Float[np.ndarray, "row sensor"],
-    length: int,
-    training: Sequence[Int[np.ndarray, " window"]],
-    validation: Sequence[Int[np.ndarray, " window"]],
-    normal: int | None,
-) -> Profiles:
-    """`training` and `validation` hold the last rows of each class's windows."""
+def fit_profiles(windows: Windows, series: Float[np.ndarray, "row sensor"]) -> Profiles:
+    """From the training windows, with limits from validation. `series` lacks the muted sensors."""
+    labels, normal, classes = windows.labels, windows.dataset.normal, len(windows.dataset.classes)
     width = 3 * series.shape[1]
-    room = max(STORED_NUMBERS // (len(training) * width), 2)
+    room = min(EXAMPLES, max(STORED_NUMBERS // (classes * width), 8))
 
     def described(ends: np.ndarray) -> Features:
-        batches = windows_at(series, _spread_out(ends, min(SAMPLE, 4 * room)), length)
+        batches = windows_at(series, ends, windows.length)
         return np.concatenate([np.empty((0, width)), *(_describe(batch, unit) for batch in batches)])
 
-    usual = training[normal] if normal is not None and len(training[normal]) else np.concatenate(training)
-    unit = series[_spread_out(usual, SAMPLE)].std(0, dtype=float) + 1e-3
+    def chosen(ends: np.ndarray) -> np.ndarray:
+        """The windows that hold an onset are few and unlike the rest, but they are the ones that alarm."""
+        onset = labels[ends - windows.length + 1] != labels[ends]
+        return np.union1d(_spread_out(ends[onset], room // 4), _spread_out(ends[~onset], room * 3 // 4))
+
+    training = [chosen(windows.train[labels[windows.train] == label]) for label in range(classes)]
+    validation = np.union1d(windows.validation, windows.validation_pre_onset)
+    usual = training[normal] if normal is not None and len(training[normal]) else chosen(windows.train)
+    unit = series[usual].std(0, dtype=float) + 1e-3
     reference = described(usual)
     origin, spread = reference.mean(0), reference.std(0) + 1e-2
     profiles = Profiles(
         unit,
         origin,
         spread,
-        np.zeros((len(training), width)),
-        np.zeros((len(training), width, min(DIRECTIONS, width, room))),
-        np.zeros((len(training), min(EXAMPLES, room, max(map(len, training))), width), np.float32),
-        np.zeros((len(training), 2)),
+        np.zeros((classes, width)),
+        np.zeros((classes, width, min(DIRECTIONS, width, room))),
+        np.zeros((classes, max(map(len, training)), width), np.float32),
+        np.zeros((classes, 2)),
     )
     for label, ends in enumerate(training):
         if not len(ends):  # never learnt, so with limits of 0, never named
             continue
-        seen, held_out = ((described(own) - origin[None]) / spread[None] for own in (ends, validation[label]))
+        others = _spread_out(validation[labels[validation] == label], room)
+        seen, held_out = ((described(own) - origin[None]) / spread[None] for own in (ends, others))
         centre = profiles.centres[label] = seen.mean(0)
         offsets = seen - centre[None]
         _, sizes, axes = np.linalg.svd(np.vstack([offsets / np.sqrt(len(seen)), SEVERITY * centre]), False)
         kept = (axes.T * (sizes / np.sqrt(sizes**2 + RIDGE))[None])[:, : profiles.directions.shape[2]]
         profiles.directions[label, :, : kept.shape[1]] = kept
-        profiles.examples[label] = offsets[
-            np.linspace(0, len(seen) - 1, profiles.examples.shape[1]).astype(int)
-        ]
+        profiles.examples[label] = np.resize(offsets, profiles.examples.shape[1:])
         found = profiles.distances(held_out, label) if len(held_out) else np.full((1, 2), 1e30)
         profiles.limits[label] = MARGIN * np.quantile(found, COVERED, axis=0)
     return profiles
 
 
 def _spread_out(ends: np.ndarray, most: int) -> np.ndarray:
-    return ends[:: max(-(-len(ends) // most), 1)]
+    return ends[np.linspace(0, len(ends) - 1, min(most, len(ends))).astype(int)]
