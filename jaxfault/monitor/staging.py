@@ -1,7 +1,7 @@
 """Doing once the work that depends on the weights alone.
 
-Layers transpose their kernels, and transform them for Winograd's convolution. A batch hides that cost, but for
-a single window it is a third of the time.
+Layers transpose their kernels, and transform them for Winograd's convolution. A batch hides that cost, but
+for a single window it is a third of the time.
 """
 
 from collections.abc import Callable, Sequence
