@@ -43,6 +43,7 @@ def diagnose(
     loaded = load_bundle(bundle)
     if isinstance(loaded.manifest.model, NetworkSettings):
         jaxfault.configure()
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     source = sys.stdin.buffer if data == "-" else data
     try:
         backtest = jaxfault.diagnose(loaded, source, out, replace=replace, **options)
@@ -50,7 +51,7 @@ def diagnose(
         raise SystemExit(0) from None
     if backtest:
         click.echo(backtest, err=not out)
-        if timeline := timeline or (out and out.with_suffix(".timeline.svg")):
+        if timeline := timeline or (out.with_suffix(".timeline.svg") if out and out.is_file() else None):
             jaxfault.draw_timeline(backtest, timeline)
             click.echo(f"Drew {timeline}.", err=True)
     elif timeline:

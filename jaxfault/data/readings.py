@@ -76,6 +76,8 @@ def load_like(source: Any, intake: Intake, given: Mapping[str, Any]) -> Dataset:
         columns = peek_columns(list_files(path, intake.options(given)), intake.options(given))
     else:
         return load(source, **given)
+    # A workbook's columns are not known before it is read.
+    columns = columns or {bare(intake.reading.get(name, "")) for name in ("run_column", "time_column")}
     return load(source, **vars(intake.options(given, columns)))
 
 
@@ -91,9 +93,10 @@ def _from_dataset(dataset: Dataset, intake: Intake) -> Readings:
         [name if i != dataset.normal else "normal" for i, name in enumerate(dataset.classes)], object
     )
     clock = Clock(unit=dataset.time_unit, dated=dataset.dated)
+    gaps_show = intake.period_on(clock) is not None  # or else only its name parts a run from the one before
     pieces = (
         Rows(
-            texts(len(run.times), run.recording or run.name),
+            texts(len(run.times), (gaps_show and run.recording) or run.name),
             shown(run.times, clock),
             run.times,
             run.values[:, places],
@@ -142,6 +145,10 @@ def _from_sheet(
     readings = Readings(
         sheet.name, pieces, clock, "run" in reader.roles, labelled, options.normal_label, rows
     )
+    if reopen and reader.clock and intake.period_on(clock) is None:
+        readings.notes.append(
+            "Training's clock was of another kind, so gaps and the period were not checked."
+        )
     if options.events is not None:
         pieces = _labelled_by_events(pieces, readings, options)
     readings.pieces = _cut_small(pieces)

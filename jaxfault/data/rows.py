@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from typing import NamedTuple
@@ -53,7 +54,9 @@ class RowReader:
     def __init__(self, sheet: Sheet, intake: Intake, options: ReadOptions, clock: Clock) -> None:
         self.sheet, self.options = sheet, options
         self.first = first = first_batch(sheet)
-        self.roles = roles = find_roles(sheet, first, options)
+        self.roles = roles = find_roles(
+            sheet, first, replace(options, ignore=(*options.ignore, *intake.names))
+        )
         self.is_long = "tag" in roles
         if self.is_long and "time" not in roles:
             raise missing_column(sheet, "time", "time")

@@ -108,7 +108,7 @@ def make_budget(false_alarms: float | None, rows: int, row_seconds: float | None
             "or leave that option out for the strictest limits that this data shows."
         )
     shown = Budget(day_rows / rows, day_rows, unit, rows)
-    advice = f"The limits were set above all of it, which vouches for no better than about {shown}"
+    advice = f"The limits were set above all of it, so expect up to about {shown}"
     return shown, [*notes, f"Too little normal data. {found}. {advice}. Add normal data."]
 
 

@@ -3,6 +3,7 @@
 import csv
 import io
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,10 +11,12 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 import numpy as np
 
+from jaxfault.data.feed import BAD_DATA
+from jaxfault.data.names import counted
 from jaxfault.data.output import check_free, drafted
 from jaxfault.monitor.backtest import Backtest
 from jaxfault.monitor.bundle import Bundle
-from jaxfault.monitor.diagnoser import Answers, Diagnoser
+from jaxfault.monitor.diagnoser import UNJUDGED, Answers, Diagnoser
 from jaxfault.progress import progress_bar, say
 from jaxfault.results.files import FORMULA
 
@@ -40,29 +43,38 @@ def diagnose(
     """
     live = isinstance(data, io.BufferedIOBase)
     target = Path(out).expanduser() if isinstance(out, str | Path) else out or sys.stdout
-    if isinstance(target, Path):
+    if isinstance(target, Path) and not _is_device(target):
         check_free(target, replace=replace, replaceable=_holds_answers(target))
     diagnoser = bundle if isinstance(bundle, Diagnoser) else Diagnoser(bundle, model)
     if live:
         diagnoser.prepare()
     readings = diagnoser.open(data, **reading)
     backtest = Backtest(diagnoser.manifest, readings) if readings.labelled else None
+    tally: Counter[str] = Counter()
     show = progress and bool(readings.rows) and not (target is sys.stdout and target.isatty())
     with _opened(target, live) as file, progress_bar("Diagnosing", readings.rows or 1, show=show) as bar:
         writer = csv.writer(file, lineterminator="\n")
         try:
-            for count, (rows, answers) in enumerate(diagnoser.follow(readings)):
-                writer.writerows([list(answers)] * (count == 0) + _lines(answers))
+            for rows, answers in diagnoser.follow(readings):
+                writer.writerows([list(answers)] * (not tally) + _lines(answers))
                 file.flush()
                 bar.update(len(rows.times))
+                bad = answers["diagnosis"] == UNJUDGED[BAD_DATA]
+                tally.update(rows=len(bad), bad=int(bad.sum()), alarmed=int(answers["alarm"].sum()))
                 if backtest:
                     backtest.add(rows, answers)
         except KeyboardInterrupt:
             if not live:  # for a stream, it is the usual way to end
                 raise
-    for note in readings.notes if progress else ():
+    summary = f"Answered {counted(tally['rows'], 'row')}: {tally['alarmed']:,} in alarm, {tally['bad']:,} of bad data."
+    for note in [*readings.notes, summary] if progress else ():
         say(note)
     return backtest if backtest and backtest.rows else None
+
+
+def _is_device(path: Path) -> bool:
+    """Such as /dev/null, or a named pipe."""
+    return path.is_char_device() or path.is_fifo()
 
 
 def _holds_answers(path: Path) -> bool:
@@ -77,7 +89,7 @@ def _opened(target: Path | TextIO, live: bool) -> Iterator[TextIO]:
     """A file's answers appear when they are complete, and a stream's as they are made."""
     if not isinstance(target, Path):
         yield target
-    elif live:
+    elif live or _is_device(target):
         target.parent.mkdir(parents=True, exist_ok=True)
         with target.open("w", encoding="utf-8", newline="") as file:
             yield file

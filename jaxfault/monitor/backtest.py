@@ -56,7 +56,7 @@ class Backtest:
         self.manifest, self.readings = manifest, readings
         self.logged: list[Event] = []
         self.false: list[Moment] = []
-        self.rows = self.normal_rows = self.normal_alarmed = self.bad_rows = 0
+        self.rows = self.normal_rows = self.normal_alarmed = 0
         self.in_order = True  # whether time has never gone back
         self._last = "", "", False, -np.inf  # the run, label, alarm and time of the last row
         self._sampled: list[dict[str, np.ndarray]] = []
@@ -99,10 +99,7 @@ class Backtest:
                     event.first_alarm = moment(start + on[own].argmax())
         self._sample(times, answers, on & ~before)
         self.in_order &= bool((np.append(time, times[:-1]) <= times).all())
-        self.rows, self.bad_rows = (
-            self.rows + len(times),
-            self.bad_rows + int((diagnosis == "bad data").sum()),
-        )
+        self.rows += len(times)
         self._last = (run, labels[-1], on[-1], times[-1])
 
     def _is_normal(self, label: str) -> bool:
@@ -196,7 +193,7 @@ class Backtest:
                 f"of normal operation: {self.false_alarm_rate:.3g} {day_of(seconds)[1]}{budget}. "
                 f"The alarm was on for {self.normal_alarmed / self.normal_rows:.1%} of it."
             )
-        return "\n".join(lines + [f"{counted(self.bad_rows, 'row')} of bad data."] * bool(self.bad_rows))
+        return "\n".join(lines)
 
 
 def _span(rows: float, row_seconds: float | None) -> str:

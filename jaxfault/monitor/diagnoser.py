@@ -9,6 +9,7 @@ import pandas as pd
 
 from jaxfault.data.clock import Clock
 from jaxfault.data.feed import BAD_DATA, READY, WARMING_UP, Feed, OtherPeriod
+from jaxfault.data.names import some
 from jaxfault.data.readings import Readings, open_readings
 from jaxfault.data.records import RecordReader
 from jaxfault.data.rows import Rows, texts
@@ -83,6 +84,10 @@ class Diagnoser:
                 if not readings.has_runs:
                     del answers["run"]
                 yield rows, answers
+        if not runs:
+            raise InputError(
+                f"{readings.name} has no reading of the model's sensors: {some(self.manifest.intake.names)}."
+            )
 
     def _answer(self, rows: Rows, clock: Clock, runs: Runs, source: str) -> Answers:
         intake, rule, size = self.manifest.intake, self.manifest.alarm, len(rows.times)
