@@ -108,16 +108,16 @@ def _samples(what: str, hours: float, least: int) -> int:
 def _make_runs(
     control: str, plan: list[tuple[int, int]], samples: int, normal_samples: int, seed: int, progress: bool
 ) -> Iterator[SimulatedRun]:
-    from jaxfault.tep.batches import batch_size, run_batch  # here, so that checking settings needs no JAX
+    from jaxfault.tep.batches import run_together, runs_at_once  # here: checking settings needs no JAX
 
     sensors, scheme = COLUMNS[control], list(COLUMNS).index(control)
-    at_once = min(batch_size(), SAMPLES_IN_MEMORY // samples)
+    at_once = min(runs_at_once(), SAMPLES_IN_MEMORY // samples)
     description = f"Simulating {len(plan):,} x {samples / SAMPLES_PER_HOUR:g} h"
     with progress_bar(description, len(plan) * samples, show=progress) as bar:
         for first in range(0, len(plan), at_once):
             batch = plan[first : first + at_once]
             keys = [np.random.SeedSequence(seed, spawn_key=(scheme, *run)).generate_state(2) for run in batch]
-            records = run_batch(
+            records = run_together(
                 control,
                 np.array(keys),
                 np.array([fault for fault, _ in batch]),

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -26,6 +27,16 @@ def test_a_run_depends_on_neither_its_neighbours_nor_its_length(control):
     among = {run.name: run for run in simulate(control, runs=9, hours=1.35, onset=0)}
     assert len(among) == 189
     np.testing.assert_array_equal(among["fault11-run1"].values, alone.values[:27])
+
+
+def test_a_run_has_the_same_bits_on_one_core_as_on_several(tmp_path):
+    command = ["simulate", "--control=braatz", "--faults=8", "--hours=4", "--onset=1", "--out"]
+    one_core = os.environ | {"LOKY_MAX_CPU_COUNT": "1"}
+    subprocess.run(
+        [sys.executable, "-m", "jaxfault", *command, tmp_path / "a.parquet"], env=one_core, check=True
+    )
+    (here,) = simulate("braatz", faults=[8], hours=4, onset=1)
+    np.testing.assert_array_equal(pd.read_parquet(tmp_path / "a.parquet")[list(here.sensors)], here.values)
 
 
 def test_no_two_runs_share_noise():
