@@ -13,7 +13,8 @@ from benchmarks.race.work import CLASSES, MC_PASSES, ROWS, Contender, Work
 from jaxfault.data import Dataset, Run, Windows, make_windows
 from jaxfault.results.predictions import summarise_passes
 from jaxfault.training.batches import gather
-from jaxfault.training.loop import SeedGroup, fitted_constants
+from jaxfault.training.fitting import fitted_constants
+from jaxfault.training.loop import SeedGroup
 from jaxfault.training.prediction import Member
 
 

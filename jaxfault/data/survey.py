@@ -11,7 +11,7 @@ from jaxtyping import Bool, Int
 from jaxfault.data.names import counted, some
 from jaxfault.data.plan import UNUSED, Plan
 from jaxfault.data.runs import Dataset, Finding, stretches
-from jaxfault.data.split import SIDES, TEST, TRAIN, VALIDATION
+from jaxfault.data.split import SIDES, TEST, TRAIN
 from jaxfault.errors import InputError
 
 
@@ -27,8 +27,8 @@ def survey(dataset: Dataset, plan: Plan, length: int) -> Survey:
         raise InputError(f"A window cannot have {length!r} rows. Give --window a whole number, 1 or more.")
     ends, spaced = _window_ends(plan, length, dataset.normal)
     rows = {name: ends & ~plan.history & (plan.side == side) for side, name in enumerate(SIDES)}
-    for side in (VALIDATION, TEST):
-        rows[f"{SIDES[side]}_pre_onset"] = ends & plan.history & (plan.side == side)
+    for side, name in enumerate(SIDES):
+        rows[f"{name}_pre_onset"] = ends & plan.history & (plan.side == side)
     windows = {name: np.flatnonzero(mask).astype(np.int32) for name, mask in rows.items()}
     counts = np.array(
         [np.bincount(plan.labels[windows[name]], minlength=len(dataset.classes)) for name in SIDES]

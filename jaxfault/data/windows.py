@@ -34,6 +34,7 @@ class Windows:
     test: Int[np.ndarray, " window"]
     test_pre_onset: Int[np.ndarray, " window"]  # normal windows that serve detection metrics only
     validation_pre_onset: Int[np.ndarray, " window"]  # likewise, and alarm limits
+    train_pre_onset: Int[np.ndarray, " window"]  # these serve the front end, and no network trains on them
     leaky: bool  # a leaky split was asked for by name
     findings: tuple[Finding, ...]  # the reader's, the audit's and the split's
     fingerprint: str  # of the readings, labels, names and split

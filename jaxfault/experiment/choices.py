@@ -119,4 +119,5 @@ def _model_and_settings(choice: Choice) -> tuple[Model, dict[str, Any]]:
 
 def _configured(model: Model, settings: dict[str, Any], quick: bool) -> Model:
     model = model.with_settings(**settings)
-    return model.quick().with_settings(**settings) if quick else model
+    kept = {name: value for name, value in settings.items() if name in ("steps", "stride")}
+    return model.quick().with_settings(**kept) if quick else model

@@ -9,9 +9,11 @@ from jaxtyping import Float
 
 from jaxfault.data import Windows
 from jaxfault.data.names import check_size
-from jaxfault.data.windows import FARTHEST
 from jaxfault.experiment.ledger import Ledger
 from jaxfault.models import Model
+from jaxfault.models.front_end import departures
+from jaxfault.models.normal_behaviour import fit_normal_behaviour
+from jaxfault.training.fitting import normal_windows, readings
 from jaxfault.training.progress import Progress
 
 BLOCK = 4096  # windows at a time
@@ -22,6 +24,7 @@ TRIAL_WINDOWS = 1000
 class ClassicFit:
     def __init__(self, model: Model, windows: Windows) -> None:
         self.classic, self.windows = model.build(len(windows.dataset.classes)), windows
+        self.front_end = model.recipe.front_end != "none" and fit_normal_behaviour(normal_windows(windows))
         # Thinned within each class, so that a rare one keeps its windows.
         step = max(model.recipe.stride, -(-len(windows.train) // self.classic.most_windows))
         labels = windows.labels[windows.train]
@@ -32,13 +35,10 @@ class ClassicFit:
         self.validation = windows.validation[:: model.recipe.stride]
 
     def features(self, ends: np.ndarray) -> Float[np.ndarray, "window feature"]:
-        back, series = np.arange(1 - self.windows.length, 1), self.windows.series
-        return np.concatenate(
-            [
-                self.classic.features(series[part[:, None] + back].clip(-FARTHEST, FARTHEST))
-                for part in _blocks(ends)
-            ]
-        )
+        blocks = (readings(self.windows, part) for part in _blocks(ends))
+        if self.front_end:
+            blocks = (departures(self.front_end, block) for block in blocks)
+        return np.concatenate([self.classic.features(block) for block in blocks])
 
     def fit(self, seed: int, ends: np.ndarray) -> Any:
         return self.classic.estimator(seed).fit(self.features(ends), self.windows.labels[ends])

@@ -17,8 +17,8 @@ from jaxfault.experiment.study import Study
 from jaxfault.models import Model
 from jaxfault.models.own import users_mistake
 from jaxfault.results.folder import SweepFolder, path_name
+from jaxfault.training.fitting import fitted_constants
 from jaxfault.training.forward import Variables, check_network
-from jaxfault.training.loop import fitted_constants
 from jaxfault.training.optimizers import make_plan
 
 

@@ -8,6 +8,7 @@ activation transposed. `windows.T` turns a `batch time sensor` array into this l
 from jaxfault.layers.attention import TransformerEncoder
 from jaxfault.layers.conv import Conv, ResidualBlock
 from jaxfault.layers.dense import Dense
+from jaxfault.layers.departures import Departures
 from jaxfault.layers.dropout import Dropout
 from jaxfault.layers.fusion import tuned_jit
 from jaxfault.layers.kan import KAN, spline_basis
@@ -22,6 +23,7 @@ __all__ = [
     "BiLSTM",
     "Conv",
     "Dense",
+    "Departures",
     "Dropout",
     "LayerNorm",
     "PriorAttention",

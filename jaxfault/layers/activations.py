@@ -1,4 +1,4 @@
-"""Softmax and the exact GELU, in forms that a CPU vectorises."""
+"""Softmax, the exact GELU and arcsinh, in forms that a CPU vectorises."""
 
 import math
 from functools import partial
@@ -28,3 +28,12 @@ softmax.defvjp(lambda scores, axis: (softmax(scores, axis),) * 2, _softmax_backw
 def gelu(x: Array) -> Array:
     # `jax.nn.gelu` goes through erfc, which costs several times as much as erf.
     return 0.5 * x * (1 + jax.lax.erf(x * math.sqrt(0.5)))
+
+
+@jax.custom_jvp
+def arcsinh(x: Array) -> Array:
+    # `jnp.arcsinh` takes three logarithms to keep a tiny value's last digits, which no network needs.
+    return jnp.sign(x) * jnp.log(jnp.abs(x) + jnp.sqrt(x * x + 1))
+
+
+arcsinh.defjvps(lambda tangent, _, x: tangent * jax.lax.rsqrt(x * x + 1))

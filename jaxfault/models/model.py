@@ -17,6 +17,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxfault.errors import InputError, unknown_name
 from jaxfault.models.classic import Classic
+from jaxfault.models.front_end import BehindFrontEnd
 from jaxfault.models.recipe import Recipe
 
 QUICK_STRIDE = 10
@@ -37,6 +38,7 @@ class TrainingSample(NamedTuple):
     labels: Int[np.ndarray, " window"]
     normal: int | None
     sensors: Sequence[str]
+    normal_windows: Float[np.ndarray, "other time sensor"]  # normal in every row, or all if none is
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,10 @@ class Model:
         return not self.network.__module__.startswith("jaxfault.")
 
     def build(self, classes: int) -> Any:
-        return self.network(classes=classes, **self.options)
+        network = self.network(classes=classes, **self.options)
+        if not self.is_flax or self.recipe.front_end == "none":
+            return network
+        return BehindFrontEnd(network, jnp.bfloat16 if self.recipe.precision == "bfloat16" else jnp.float32)
 
     def count_params(self, sensors: int, classes: int) -> int | None:
         if not self.is_flax:
@@ -113,6 +118,8 @@ class Model:
     def with_settings(self, **settings: Any) -> "Model":
         """A copy with fields of the recipe or network changed. Text is read as the field's type."""
         recipe_fields, now = self._recipe_fields(), self.identity()
+        if "epochs" in settings and self.is_flax:
+            settings.setdefault("steps", 0)
         known = recipe_fields | self._network_fields()
         for name in settings.keys() - known.keys():
             raise unknown_name(f"setting of {self.name}:", name, known)
@@ -124,7 +131,7 @@ class Model:
             self,
             recipe=replace(self.recipe, **{k: v for k, v in values.items() if k in recipe_fields}),
             options={**self.options, **{k: v for k, v in values.items() if k not in recipe_fields}},
-            weights_from=source and source.with_settings(**changed),
+            weights_from=source and source.with_settings(**{"steps": now.get("steps")} | changed),
         )
 
     def quick(self) -> "Model":
@@ -142,7 +149,9 @@ class Model:
     def _recipe_fields(self) -> dict[str, dataclasses.Field]:
         fields = dataclasses.fields(Recipe)
         return {
-            option.name: option for option in fields if self.is_flax or option.name in ("window", "stride")
+            option.name: option
+            for option in fields
+            if self.is_flax or option.name in ("window", "front_end", "stride")
         }
 
     def _network_fields(self) -> dict[str, dataclasses.Field]:

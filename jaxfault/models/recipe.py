@@ -19,6 +19,7 @@ class Recipe:
     """The defaults are the protocol of the CTKAN paper."""
 
     window: Size = 20
+    front_end: Literal["none", "departures"] = "none"  # read departures from normal behaviour, not readings
     batch_size: Size = 128
     epochs: Annotated[int, Meta(ge=1, le=100_000)] = 100
     steps: CountOrOff = 0  # train for this many steps, with the schedules of `epochs` rescaled to them

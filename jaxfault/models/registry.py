@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from jaxfault.errors import InputError, unknown_name
-from jaxfault.models import classic, ctkan, sau_pga
+from jaxfault.models import classic, ctkan, departure, sau_pga
 from jaxfault.models.model import Model
 from jaxfault.models.own import model_from_file, names_a_file
 
@@ -64,6 +64,12 @@ MODELS = {
         _variant("bilstm-only", "cut down to its BiLSTM", attention=False, convolutions=False),
         Model("mlp", sau_pga.MLP, _BASELINE_RECIPE, description="Two dense layers on the flattened window"),
         Model("cnn-lstm", sau_pga.CNNLSTM, _BASELINE_RECIPE, description="Two convolutions and an LSTM"),
+        Model(
+            "departure",
+            departure.DepartureNet,
+            departure.RECIPE,
+            description="Statistics of departures from normal behaviour (recommended)",
+        ),
         Model("random-forest", classic.RandomForest, description="scikit-learn's random forest"),
         Model("boosted-trees", classic.BoostedTrees, description="scikit-learn's gradient-boosted trees"),
         Model("qda", classic.QDA, description="scikit-learn's quadratic discriminant analysis"),

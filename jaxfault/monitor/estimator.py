@@ -26,7 +26,8 @@ from jaxfault.models import Model
 from jaxfault.monitor.detector import WINDOWS_AT_ONCE, Batch
 from jaxfault.monitor.ensemble import Ensemble
 from jaxfault.stats import fit_temperature
-from jaxfault.training.loop import SeedGroup, fitted_constants
+from jaxfault.training.fitting import fitted_constants
+from jaxfault.training.loop import SeedGroup
 from jaxfault.training.progress import Progress
 
 
@@ -163,6 +164,7 @@ class FaultClassifier(ClassifierMixin, BaseEstimator):
             test=none,
             test_pre_onset=none,
             validation_pre_onset=none,
+            train_pre_onset=none,
             leaky=False,
             findings=(),
             fingerprint="",

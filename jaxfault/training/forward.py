@@ -12,6 +12,7 @@ from jaxfault.errors import InputError
 from jaxfault.layers.fusion import on_cpu
 from jaxfault.layers.stock import adapt_stock_layers
 from jaxfault.models import Model, Outputs
+from jaxfault.models.front_end import BehindFrontEnd
 from jaxfault.training.hoisting import map_in_turn
 
 LARGE_BATCH = 32  # one pass over this many windows fits a CPU's cache, and twenty do not
@@ -28,13 +29,13 @@ def forward(
     rngs: dict[str, PRNGKeyArray],
     train: bool,
 ) -> tuple[Outputs, Variables]:
-    """Float32 outputs, and the BatchNorm statistics if training moved them."""
-    if precision == "bfloat16":
+    """Float32 outputs and, in training, the moved `batch_stats` and any `losses` that the network sows."""
+    if precision == "bfloat16" and not isinstance(network, BehindFrontEnd):  # which needs every digit
         windows = windows.astype(jnp.bfloat16)
     # Named outright, since a GPU or TPU would otherwise lower the precision of float32 products on its own.
     with jax.default_matmul_precision(precision), nn.intercept_methods(adapt_stock_layers):
         outputs, moved = network.apply(
-            variables, windows, train, rngs=rngs, mutable=["batch_stats"] if train else []
+            variables, windows, train, rngs=rngs, mutable=["batch_stats", "losses"] if train else []
         )
     outputs = outputs if isinstance(outputs, Outputs) else Outputs(outputs)
     return jax.tree.map(lambda x: x.astype(jnp.float32), outputs), dict(moved)
@@ -59,7 +60,7 @@ def check_network(model: Model, sensors: int, classes: int) -> None:
     """Refuse a user's network that cannot be trained, before anything is compiled."""
     network, batch = model.build(classes), classes + 1  # so that swapped axes show
     try:
-        inspect.signature(network.__call__).bind("windows", "train")
+        inspect.signature(model.network.__call__).bind("self", "windows", "train")
     except TypeError:
         raise InputError(f"{model.name}'s __call__ must take (self, windows, train).") from None
     windows = jax.ShapeDtypeStruct((batch, model.recipe.window, sensors), jnp.float32)

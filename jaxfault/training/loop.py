@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxfault.data import Windows
 from jaxfault.layers.fusion import on_cpu
-from jaxfault.models import Model, Outputs, TrainingSample
+from jaxfault.models import Model, Outputs
 from jaxfault.stats import class_scores, confusion_matrix
 from jaxfault.stats.calibration import mean_nll
 from jaxfault.training import checkpoints
@@ -25,22 +25,7 @@ from jaxfault.training.step import SeedState, Trainer
 
 STRETCH_SECONDS = 4.0  # of each compiled call: long enough to hide its overhead, short enough for Ctrl-C
 CHECKPOINT_SECONDS = 30.0
-FITTING_READINGS = 50_000_000  # the most that a network's `fit` is shown
 WINDOWS_PER_TRAINED_WINDOW = 3  # predicting costs about a third of what training does
-
-
-def fitted_constants(model: Model, windows: Windows) -> Variables:
-    """What the network's `fit` method, if it has one, makes of evenly spaced training windows."""
-    network = model.build(len(windows.dataset.classes))
-    if not hasattr(network, "fit"):
-        return {}
-    readings = len(windows.train) * windows.length * windows.series.shape[1]
-    ends = windows.train[:: -(-readings // FITTING_READINGS)]
-    rows = ends[:, None] + np.arange(1 - windows.length, 1)
-    sample = TrainingSample(
-        windows.series[rows], windows.labels[ends], windows.dataset.normal, windows.dataset.sensors
-    )
-    return jax.tree.map(lambda x: np.asarray(x, np.float32), network.fit(sample))
 
 
 class SeedGroup:

@@ -58,6 +58,7 @@ class Trainer:
 
     def start(self, seed: Array, example: Batch, fitted: Variables) -> SeedState:
         variables = dict(self.network.init(seed_key(seed, Stream.INIT), example, False))
+        variables.pop("losses", None)
         if fitted:
             variables["fitted"] = fitted
         zero = jnp.zeros((), jnp.int32)
@@ -121,6 +122,7 @@ class Trainer:
             else:
                 outputs, moved = jax.tree.map(lambda x: x[None], one_pass(dropout_key))
             loss = training_loss(outputs, labels, class_counts, self.normal, self.recipe)
+            loss += sum(term.mean() for term in jax.tree.leaves(moved.pop("losses", {})))
             return loss, jax.tree.map(lambda x: x[0], moved)
 
         params = learner.variables["params"]

@@ -24,7 +24,7 @@ def sample():
     windows[..., 2] = windows[..., 1] + 0.1 * windows[..., 2]
     windows[..., 3] *= random.lognormal(size=(900, 1))
     windows[..., 4] = 0
-    return TrainingSample(windows, labels, 0, SENSORS)
+    return TrainingSample(windows, labels, 0, SENSORS, windows[labels == 0])
 
 
 def test_priors_find_the_informative_the_central_and_the_erratic_sensor(sample):

@@ -27,7 +27,9 @@ def test_the_same_weights_give_the_same_logits_and_steps(name):
     model = model.with_settings(warmup=0.0, schedule="epoch-cosine", **no_dropout)
     network = model.build(4)
     trainer = Trainer(network, model.recipe, make_plan(model.recipe, 10_000), normal=0)
-    fitted = network.fit(TrainingSample(batches[0], labels[0], 0, "abcdefg")) if name == "sau-pga" else {}
+    fitted = (
+        network.fit(TrainingSample(batches[0], labels[0], 0, "abcdefg", None)) if name == "sau-pga" else {}
+    )
     learner = tuned_jit(trainer.start)(0, batches[0], fitted).learner
 
     peer = MODELS[name](7, 4, **no_dropout)

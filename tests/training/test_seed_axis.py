@@ -10,7 +10,8 @@ from jaxfault import InputError, load, make_windows
 from jaxfault.layers import conv, fusion
 from jaxfault.models import MODELS
 from jaxfault.training import placement, prediction
-from jaxfault.training.loop import SeedGroup, fitted_constants
+from jaxfault.training.fitting import fitted_constants
+from jaxfault.training.loop import SeedGroup
 from tests.plants import TINY, plant
 
 NETWORKS = [model for model in MODELS.values() if not model.weights_from]
