@@ -7,13 +7,26 @@ from jaxtyping import Array, Float, Int
 
 from jaxfault.errors import InputError
 from jaxfault.explain.gradients import Attributions, integrated_gradients
+from jaxfault.explain.inside import look_inside
 from jaxfault.explain.probe import Member, Probe
 from jaxfault.explain.ranking import agreement, faithfulness, in_rank_order, ranks, standing
 from jaxfault.explain.sampling import Pairs, Purpose, Sampler
 from jaxfault.explain.tables import ALL, Tables, class_sums, long_table, over_seeds, ratio
+from jaxfault.models.own import users_mistake
 from jaxfault.training.forward import Batch
 
 LEADERS, WORST_GAP = 3, 0.5
+WITHOUT_GRADIENTS = "--only kan,attention,features"
+
+
+def check_differentiable(probe: Probe, name: str) -> None:
+    """Training needs gradients of the weights alone, so a network can train and have none for its inputs."""
+    try:
+        probe.shapes_of(jax.grad(lambda *given: look_inside(probe.network, *given).logits.sum(), argnums=1))
+    except Exception as error:  # whatever the user's code raises
+        raise InputError(
+            f"{name} has no gradient for its inputs. {users_mistake(error)}. Use {WITHOUT_GRADIENTS}."
+        ) from None
 
 
 def class_tables(probe: Probe, sampler: Sampler, each: int, steps: int) -> Tables:
@@ -123,6 +136,6 @@ def _checked_gaps(sums: Float[np.ndarray, "... 2"], steps: int) -> np.ndarray:
         raise InputError(
             f"The network's gradients miss {ratio(gap.sum(), change.sum()):.0%} of the change in its output, "
             f"so they cannot say which sensors it uses. Try more --steps than {steps}. "
-            "If it rounds its inputs or stops their gradient, use --only kan,attention,features."
+            f"If it rounds its inputs or stops their gradient, use {WITHOUT_GRADIENTS}."
         )
     return ratio(gap, change)

@@ -15,10 +15,10 @@ from jaxfault.errors import InputError
 from jaxfault.experiment.choices import choose_seeds
 from jaxfault.experiment.reopen import Reopened, reopen
 from jaxfault.explain.attention import attention_tables
-from jaxfault.explain.attribution import channel_tables, class_tables
+from jaxfault.explain.attribution import channel_tables, check_differentiable, class_tables
 from jaxfault.explain.features import feature_tables
 from jaxfault.explain.kan import KANLayer, check_edges, kan_layer, kan_tables
-from jaxfault.explain.probe import Probe
+from jaxfault.explain.probe import Passes, Probe
 from jaxfault.explain.ranking import faithfulness_passes
 from jaxfault.explain.sampling import Sampler
 from jaxfault.explain.settings import MOST_SEEDS, Settings
@@ -27,7 +27,6 @@ from jaxfault.explain.tables import Tables
 from jaxfault.models import Model
 from jaxfault.progress import say
 from jaxfault.results.folder import SweepFolder
-from jaxfault.training.progress import Progress
 
 FEWEST_OF_A_CLASS = 8
 
@@ -78,6 +77,8 @@ class Job:
         self.each = max(settings.class_windows // len(self.sampler.classes), FEWEST_OF_A_CLASS)
         self.costs = self._costs()
         self.analyses = [name for name in self.costs if name in settings.analyses]
+        if trained.model.is_own and {"sensors", "channels"} & set(self.analyses):
+            check_differentiable(self.probe, self.name)
 
     def run(self, progress: bool = True) -> Explanation:
         if not self.analyses:
@@ -90,7 +91,7 @@ class Job:
         surveyed = len(self.sampler.balanced(SURVEYED_WINDOWS)) * (self.analyses != ["sensors"])
         total = surveyed + sum(self.costs[name] for name in self.analyses)
         advice = "Fewer --seeds or windows, or --only some analyses, would be quicker."
-        self.probe.progress = Progress(self.name, total, show=progress, advice=advice)
+        self.probe.progress = Passes(self.name, total, show=progress, advice=advice)
         try:
             tables, kan = self._analyse()
         finally:

@@ -52,12 +52,12 @@ def look_inside(network: nn.Module, variables: Variables, windows: Batch) -> Ins
 
     maps = [jnp.moveaxis(x.mean(0), -1, 0) for x in every("self_attention")]
     maps += [x.mean(1) for x in every("attention_weights") if x.ndim == 4]
-    heads = [inputs for inputs, outputs in every("dense") if outputs.shape == logits.shape]
+    heads = [inputs for inputs, outputs in every("dense_call") if outputs.shape == logits.shape]
     features = [logits, *heads, *every("features")]
     return Inside(
         logits=logits.astype(jnp.float32),
         features=_narrowed(next(x for x in reversed(features) if x.shape[:1] == (batch,)).reshape(batch, -1)),
-        kan=tuple(call for call in every("kan") if call.inputs.shape[:-1] == (batch,)),
+        kan=tuple(call for call in every("kan_call") if call.inputs.shape[:-1] == (batch,)),
         self_attention=last(maps, steps, steps),
         sensor_attention=last([x.T for x in every("sensor_attention", "attention")], sensors),
         time_attention=last([x.T for x in every("time_attention", "attention")], steps),
@@ -73,9 +73,11 @@ def _sow_inputs(method: Callable[..., Any], args: tuple, kwargs: dict, context: 
     result = method(*args, **kwargs)
     if isinstance(module, nn.Dense | Dense | KAN):
         (inputs,) = *args, *kwargs.values()
-        module.sow(SOWN, "dense", (inputs, result) if isinstance(module, nn.Dense) else (inputs.T, result.T))
+        module.sow(
+            SOWN, "dense_call", (inputs, result) if isinstance(module, nn.Dense) else (inputs.T, result.T)
+        )
         if isinstance(module, KAN):
-            module.sow(SOWN, "kan", KANCall(inputs.T, module.path, module.span))
+            module.sow(SOWN, "kan_call", KANCall(inputs.T, module.path, module.span))
     return result
 
 

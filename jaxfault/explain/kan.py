@@ -141,7 +141,7 @@ def kan_tables(layers: dict[int, list[KANLayer]], edges: Sequence[Edge]) -> Tabl
 def _drawn_range(layer: KANLayer, inputs: np.ndarray) -> Float[np.ndarray, " point"]:
     """The grid, and all but the most extreme of any inputs beyond it."""
     low, high = np.quantile(inputs.astype(float), [0.001, 0.999])
-    return np.linspace(min(low, -layer.span), max(high, layer.span), DRAWN_POINTS)
+    return np.linspace(min(low, -layer.span), max(high, layer.span), max(DRAWN_POINTS, 4 * layer.grid))
 
 
 def _curves(layer: KANLayer, channel: int, outputs: Sequence[int]) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """Running a function of one seed and one batch over all seeds and any number of windows."""
 
+import time
 from collections.abc import Callable, Hashable, Iterator
 from functools import cached_property, partial
 from operator import itemgetter
@@ -38,22 +39,37 @@ class Member(NamedTuple):
         return look_inside(self.network, self.variables, windows)
 
 
+class Passes(Progress):
+    """Work is counted in passes of one window through every seed."""
+
+    def advance_untimed(self, work: float) -> None:
+        """A first batch is mostly compiling, so the time to finish must not come from it."""
+        if self.bar is None:
+            self.done = work
+            self.begin()
+        else:
+            self.bar.update(work)
+            self.advanced = time.monotonic()
+
+
 class Probe:
     """All seeds of a network, on the devices. `variables` have a leading seed axis."""
 
     def __init__(self, network: nn.Module, variables: Variables, series: np.ndarray, length: int) -> None:
         self.network, self.variables, self.series, self.length = network, variables, series, length
         self.seeds = len(jax.tree.leaves(variables)[0])
-        self.progress = Progress("", 0, show=False)  # counted in passes of one window through every seed
+        self.progress = Passes("", 0, show=False)
         self._placement = Placement(self.seeds)
         self._compiled: dict[tuple, Callable[..., Any]] = {}
 
     @cached_property
     def anatomy(self) -> Inside:
         """Which parts the network has, and their shapes, without running it."""
+        return self.shapes_of(partial(look_inside, self.network))
+
+    def shapes_of(self, function: Callable[[Variables, Batch], Any]) -> Any:
         windows = jax.ShapeDtypeStruct((LANES, self.length, self.series.shape[1]), jnp.float32)
-        one_seed = jax.tree.map(itemgetter(0), self.variables)
-        return jax.eval_shape(partial(look_inside, self.network), one_seed, windows)
+        return jax.eval_shape(function, jax.tree.map(itemgetter(0), self.variables), windows)
 
     def batches(
         self, function: Callable[..., Any], items: Any, passes: float, **settings: Hashable
@@ -73,11 +89,7 @@ class Probe:
             batch = jax.tree.map(itemgetter(np.s_[:, np.arange(start, start + size) % count]), items)
             results = self._compiled[key]((variables, self._placement.scatter(batch)), series)
             results = jax.tree.map(itemgetter(np.s_[:, :done]), self._placement.collect(results))
-            if self.progress.bar is None:  # the clock starts only now, so that it leaves compiling out
-                self.progress.done = done * passes
-                self.progress.begin()
-            else:
-                self.progress.advance(done * passes)
+            (self.progress.advance if start else self.progress.advance_untimed)(done * passes)
             yield slice(start, start + done), results
 
     @cached_property

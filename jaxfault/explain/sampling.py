@@ -56,10 +56,11 @@ class Sampler:
         )
 
     def balanced(self, count: int) -> Ends:
-        """The same for every seed: at most an equal part of `count` from each class, evenly spaced."""
-        each = max(count // len(self.classes), 2)
+        """The same for every seed: at most an equal part of `count` from each class, in the order of time."""
+        # At random, since evenly spaced windows can fall in step with an analyser's or a disturbance's cycle.
+        each, random = max(count // len(self.classes), 2), np.random.default_rng(0)
         pools = (self.pools[label] for label in self.classes)
-        return np.concatenate([x[np.linspace(0, len(x) - 1, min(each, len(x))).astype(int)] for x in pools])
+        return np.concatenate([np.sort(_draw(pool, min(each, len(pool)), random)) for pool in pools])
 
     def _contrasts(self, label: int) -> Ends:
         """Training windows of normal operation. Normal operation itself is set against all the rest."""

@@ -1,6 +1,6 @@
 """What to explain, and how hard to look. The command's `--help` reads this, so it imports no library."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
 
@@ -23,7 +23,7 @@ class Settings:
     """Windows are counted for each seed, which draws its own."""
 
     only: str | Sequence[str] = ()  # some of the `ANALYSES`; by default, all that apply
-    seeds: int | Iterable[int] = MOST_SEEDS  # at most this many, or their numbers
+    seeds: int | Sequence[int] = MOST_SEEDS  # at most this many, or their numbers
     seed: int | None = None  # whose KAN curves, single windows and t-SNE are shown; by default, the first
     class_windows: int = 512  # shared evenly among the classes
     channel_windows: int = 128  # the CTKAN paper takes 2,000, of one seed

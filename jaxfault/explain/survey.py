@@ -43,7 +43,9 @@ class Survey:
 
 
 def time_bins(length: int) -> list[np.ndarray]:
-    return np.array_split(np.arange(length), min(length, MOST_BINS))
+    """Blocks of equal size, but for the oldest."""
+    size = -(-length // MOST_BINS)
+    return np.split(np.arange(length), range(length % size or size, length, size))
 
 
 def take_survey(probe: Probe, sampler: Sampler) -> Survey:

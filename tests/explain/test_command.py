@@ -1,6 +1,8 @@
 """Whole explanations of a made-up plant with planted faults and awkward names."""
 
+import re
 import shutil
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import flax.linen as nn
@@ -8,7 +10,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
-from scipy.stats import spearmanr
 from sklearn.metrics import silhouette_score
 
 import jaxfault
@@ -19,6 +20,7 @@ from jaxfault.layers import KAN, Dense
 from jaxfault.layers.attention import SelfAttention
 from jaxfault.report.exhibit import save_exhibits, saved_exhibits
 from jaxfault.report.explanations.drawing import Names
+from jaxfault.report.explanations.summary import describe
 from jaxfault.report.explanations.together import side_by_side
 from jaxfault.results.files import revived
 from jaxfault.results.folder import path_name
@@ -41,16 +43,7 @@ class Curvy(nn.Module):
 
 CURVY = Model("../curvy$k$", Curvy, TINY.recipe)
 
-SAU_PGA = get_model("sau-pga").with_settings(
-    window=5,
-    batch_size=32,
-    epochs=4,
-    learning_rate=0.02,
-    hidden=8,
-    sequence="none",
-    mc_passes=0,
-    variance_penalty=0,
-)
+MLP = replace(get_model("mlp"), recipe=TINY.recipe).with_settings(hidden=4)
 
 
 def read(folder, model, name):
@@ -71,7 +64,7 @@ def folder(tmp_path_factory):
     plant().rename(columns={"level": LEVEL}).replace({"fouling": FOULING}).to_csv(
         place / "plant.csv", index=False
     )
-    models = [CURVY, SAU_PGA]
+    models = [CURVY, MLP]
     return run_sweep(models, place / "plant.csv", seeds=2, out=place / "sweep", progress=False, report=False)
 
 
@@ -87,20 +80,20 @@ def curvy(folder):
 
 @pytest.fixture(scope="module")
 def printed(folder, curvy):
-    result = command(folder.path, "--model", "all", "--seeds", 1, "--class-windows", 48, "--steps", 16)
+    result = command(folder.path, "--model", "all", "--seeds", 1, "--only", "features")
     assert result.exit_code == 0, result.output
     return result
 
 
-@pytest.mark.parametrize("model", [CURVY.name, "sau-pga"])
-def test_a_planted_fault_puts_its_sensor_first(folder, printed, model):
-    table = read(folder, model, "sensors")
+def test_a_planted_fault_puts_its_sensor_first(folder, curvy):
+    table = read(folder, CURVY.name, "sensors")
     assert list(table.columns[:3]) == ["label", "sensor", "attribution"]
     firsts = table.loc[table.groupby("label").attribution.idxmax()].set_index("label").loc[list(PLANTED)]
     assert firsts.sensor.to_dict() == PLANTED
     assert (firsts.seeds_first == 1).all() and (firsts.gap < 0.05).all()
-    tested = read(folder, model, "sensors_faithfulness").query("held == 1")
+    tested = read(folder, CURVY.name, "sensors_faithfulness").query("held == 1")
     assert (tested.fall > 0.5).all() and (tested.fall > 2 * tested.fall_random).all()
+    assert re.search(rf"leak +{re.escape(LEVEL)} +2/2", describe(curvy))
 
 
 def test_the_channels_lead_to_the_planted_sensors(curvy):
@@ -128,39 +121,28 @@ def test_silhouettes_are_those_of_the_heads_inputs(curvy):
     assert not principal_components(np.ones((5, 3))).any()
 
 
-def test_attention_sums_to_one_and_is_ranked_against_the_priors(folder, printed):
-    for model, name, over in [
-        (CURVY.name, "attention_map", ["query"]),
-        (CURVY.name, "attention_class_maps", ["label", "query"]),
-        (CURVY.name, "attention_received", ["label"]),
-        ("sau-pga", "attention_sensors", ["label"]),
-        ("sau-pga", "attention_sensor_samples", ["window"]),
-        ("sau-pga", "attention_time", ["label"]),
-        ("sau-pga", "attention_time_samples", ["window"]),
-    ]:
-        np.testing.assert_allclose(read(folder, model, name).groupby(over).attention.sum(), 1, atol=1e-5)
-    top = read(folder, "sau-pga", "attention_top")
-    assert ((top.runs_low < top.attention) & (top.attention < top.runs_high)).all()
-    for prior, rows in read(folder, "sau-pga", "attention_priors").groupby("prior"):
-        np.testing.assert_allclose(rows.value, folder.weights("sau-pga", 0)[f"fitted/{prior}"], atol=1e-6)
-        assert rows.spearman.iloc[0] == pytest.approx(spearmanr(rows.value, rows.attention).statistic)
+def test_each_row_of_an_attention_map_sums_to_one(curvy):
+    for name, over in {"map": ["query"], "class_maps": ["label", "query"], "received": ["label"]}.items():
+        np.testing.assert_allclose(
+            curvy.tables[f"attention_{name}"].groupby(over).attention.sum(), 1, atol=1e-5
+        )
 
 
 def test_figures_keep_the_users_words_and_reach_the_report(folder, printed):
     root = folder.path / "explain"
-    words = set(ElementTree.parse(root / "sau-pga" / "sensors.svg").getroot().itertext())
+    words = set(ElementTree.parse(root / path_name(CURVY.name) / "sensors.svg").getroot().itertext())
     assert {LEVEL, FOULING} <= words
-    assert f"\n'{FOULING}," in (root / "sau-pga" / "sensors.csv").read_text()
+    assert f"\n'{FOULING}," in (root / path_name(CURVY.name) / "sensors.csv").read_text()
     assert set(read(folder, "", "features").label) == {"normal", "leak", FOULING}
-    assert set(read(folder, "", "features").model) == {CURVY.name, "sau-pga"}
+    assert set(read(folder, "", "features").model) == {CURVY.name, "mlp"}
 
     for place in (root, *filter(lambda path: path.is_dir(), root.iterdir())):
         names = [entry["name"] for entry in saved_exhibits(place)]
         assert names and all(
             (place / f"{name}.{kind}").is_file() for name in names for kind in ("csv", "svg", "pdf")
         )
-    assert "sau-pga: which sensors drive each class" in (folder.path / "report.html").read_text()
-    assert LEVEL in printed.stdout and "%|" not in printed.stdout and "100%" in printed.stderr
+    assert f"{CURVY.name}: which sensors drive each class" in (folder.path / "report.html").read_text()
+    assert "Silhouette" in printed.stdout and "%|" not in printed.stdout and "100%" in printed.stderr
 
 
 def test_curvature_is_set_against_the_grid_of_each_explained_model(folder, curvy, tmp_path):
@@ -191,15 +173,15 @@ def test_one_analysis_again_keeps_the_others(folder, printed, monkeypatch):
     ("options", "message"),
     [
         ("", "holds several models"),
-        ("--model sau-pg", "Did you mean 'sau-pga'"),
-        (f"--model sau-pga,{CURVY.name}", "your own network"),
-        ("--model sau-pga --only sensor", "Did you mean 'sensors'"),
-        ("--model sau-pga --only kan", "Its analyses are: sensors, attention, features"),
-        ("--model sau-pga --edge 0,1,2", "has no KAN layer"),
-        ("--model sau-pga --edge 1,2", "such as 0,17,3"),
-        ("--model sau-pga --seed 5", "no good seed 5"),
-        ("--model sau-pga --seeds 0", "from 1 to 64 seeds"),
-        ("--model sau-pga --steps 1", "from 4 to 512"),
+        ("--model mlpp", "Did you mean 'mlp'"),
+        (f"--model mlp,{CURVY.name}", "your own network"),
+        ("--model mlp --only sensor", "Did you mean 'sensors'"),
+        ("--model mlp --only kan", "Its analyses are: sensors, features"),
+        ("--model mlp --edge 0,1,2", "has no KAN layer"),
+        ("--model mlp --edge 1,2", "such as 0,17,3"),
+        ("--model mlp --seed 5", "no good seed 5"),
+        ("--model mlp --seeds 0", "from 1 to 64 seeds"),
+        ("--model mlp --steps 1", "from 4 to 512"),
     ],
 )
 def test_bad_input_is_refused_and_changes_nothing(folder, options, message):

@@ -4,6 +4,7 @@ from functools import partial
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy.special import softmax
@@ -45,6 +46,25 @@ def test_each_query_spreads_its_attention_over_the_keys(stock, steps):
     )
 
 
+class Recurrent(nn.Module):
+    @nn.compact
+    def __call__(self, windows, train):
+        states = nn.RNN(nn.GRUCell(7))(nn.remat(nn.Dense)(4)(windows))
+        self.sow("intermediates", "features", states)
+        return nn.Dense(3)(states[:, -1])
+
+
+def anatomy(network, windows):
+    return jax.eval_shape(
+        lambda: look_inside(network, network.init(jax.random.key(0), windows, False), windows)
+    )
+
+
+@pytest.mark.parametrize(("steps", "features"), [(6, 42), (100, 512)])
+def test_a_user_can_mark_the_features_and_wide_ones_are_narrowed(steps, features):
+    assert anatomy(Recurrent(), jnp.zeros((2, steps, 5))).features.shape == (2, features)
+
+
 @pytest.mark.parametrize(
     ("name", "features", "kan_widths", "attentions"),
     [
@@ -55,10 +75,7 @@ def test_each_query_spreads_its_attention_over_the_keys(stock, steps):
     ],
 )
 def test_a_built_in_model_shows_the_parts_that_it_has(name, features, kan_widths, attentions):
-    network, windows = get_model(name).build(3), np.zeros((2, 6, 5), np.float32)
-    inside = jax.eval_shape(
-        lambda: look_inside(network, network.init(jax.random.key(0), windows, False), windows)
-    )
+    inside = anatomy(get_model(name).build(3), np.zeros((2, 6, 5), np.float32))
     assert inside.features.shape == (2, features)
     assert [call.inputs.shape[1] for call in inside.kan] == kan_widths
     assert {kind for kind in ("self", "sensor", "time") if getattr(inside, f"{kind}_attention")} == attentions

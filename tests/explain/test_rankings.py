@@ -11,10 +11,11 @@ from scipy import stats
 from scipy.special import expit
 
 from jaxfault import InputError, load, make_windows
-from jaxfault.explain.attribution import channel_magnitudes, class_tables
+from jaxfault.explain.attribution import channel_magnitudes, check_differentiable, class_tables
 from jaxfault.explain.probe import Probe
 from jaxfault.explain.ranking import agreement, faithfulness
 from jaxfault.explain.sampling import Purpose, Sampler
+from jaxfault.explain.survey import time_bins
 from jaxfault.explain.tables import over_seeds
 from jaxfault.layers import KAN
 from tests.plants import SENSORS, plant
@@ -93,6 +94,25 @@ def test_only_a_right_ranking_is_faithful(windows):
 def test_gradients_that_miss_the_change_are_refused(windows):
     with pytest.raises(InputError, match="miss 100% of the change"):
         class_tables(probe_of(windows, blind=True), Sampler(windows, [0, 1, 2]), 4, 4)
+
+
+def test_a_network_without_an_input_gradient_is_refused(windows):
+    class Looping(Linear):
+        def __call__(self, windows, train):
+            return super().__call__(
+                jax.lax.while_loop(lambda x: x.max() > 9, lambda x: x / 2, windows), train
+            )
+
+    with pytest.raises(InputError, match=r"no gradient for its inputs.*--only"):
+        check_differentiable(Probe(Looping(), {"params": {"slopes": SLOPES}}, windows.series, LENGTH), "mine")
+    check_differentiable(probe_of(windows), "mine")
+
+
+@pytest.mark.parametrize("length", [1, 32, 33, 70, 200])
+def test_a_long_window_is_cut_into_even_blocks(length):
+    blocks = time_bins(length)
+    assert np.concatenate(blocks).tolist() == list(range(length))
+    assert len(blocks) <= 32 and len(blocks[0]) and len({len(block) for block in blocks[1:]}) <= 1
 
 
 def test_a_seeds_windows_depend_on_its_number_alone(windows):

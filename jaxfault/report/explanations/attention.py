@@ -84,9 +84,9 @@ def class_maps(view: View) -> Exhibit:
     return view.exhibit("self-attention by class", caption, draw, height)
 
 
-def _over_time(wide: pd.DataFrame, figure: Figure) -> Axes:
+def _over_time(wide: pd.DataFrame, figure: Figure, **scale: float) -> Axes:
     extent = (*time_extent(list(wide.columns)), len(wide) - 0.5, -0.5)
-    axes = heat_map(figure, wide.to_numpy(), "Attention", extent=extent)
+    axes = heat_map(figure, wide.to_numpy(), "Attention", extent=extent, **scale)
     whole_ticks(axes.xaxis)
     axes.set_xlabel(TIME)
     return axes
@@ -117,7 +117,14 @@ def _name_samples(axes: Axes, view: View) -> None:
 
 
 def _samples(view: View) -> str:
-    return f"A line for each single window, for {view.shown}. The CSV gives its run and time."
+    return (
+        f"A line for each single window, for {view.shown}; the CSV gives its run and time. "
+        "The highest 0.5% of the weights share the brightest colour."
+    )
+
+
+def _sample_scale(view: View) -> dict[str, float]:
+    return {"vmin": 0, "vmax": view.table.attention.quantile(0.995)}
 
 
 def _samples_height(view: View) -> float:
@@ -128,7 +135,7 @@ def time_by_sample(view: View) -> Exhibit:
     wide = view.matrix("window", "row", "attention")
 
     def draw(figure: Figure) -> None:
-        _name_samples(_over_time(wide, figure), view)
+        _name_samples(_over_time(wide, figure, **_sample_scale(view)), view)
 
     caption = f"{_samples(view)} {_even(view, 'row')}"
     return view.exhibit("attention over time, by window", caption, draw, _samples_height(view) + 0.7)
@@ -149,7 +156,9 @@ def sensors_by_class(view: View) -> Exhibit:
 
 
 def sensors_by_sample(view: View) -> Exhibit:
-    draw_map, below = sensor_map(view, view.matrix("window", "sensor", "attention"), "Attention", vmin=0)
+    draw_map, below = sensor_map(
+        view, view.matrix("window", "sensor", "attention"), "Attention", **_sample_scale(view)
+    )
     caption = f"{_samples(view)} {_even(view, 'sensor')}"
     height = _samples_height(view) + below
     return view.exhibit(

@@ -21,7 +21,7 @@ from jaxfault.report.exhibit import Exhibit, fitted, line_style
 ROW = 0.135  # inches for a line of small type
 SMALL = 6.5
 GREY, PALE = "#8a8a8a", "#b9d7ea"
-MOST_CLASSES, MOST_SENSORS = 60, 36  # in a figure; its CSV has them all
+MOST_CLASSES, MOST_SENSORS, USUAL_SENSORS = 60, 60, 36  # in a figure; its CSV has them all
 TOP_SENSORS = 15
 TIME = "Row of the window (0 is the latest)"
 
@@ -78,7 +78,8 @@ def matrix(table: pd.DataFrame, rows: str, columns: str, values: str) -> pd.Data
 def leading_sensors(wide: pd.DataFrame) -> pd.DataFrame:
     """As many columns as a figure can name, in the plant's order: each row's first, and then the highest."""
     priority = pd.DataFrame({"leads": wide.columns.isin(wide.idxmax(axis=1)), "highest": wide.max()})
-    return wide.loc[:, wide.columns.isin(priority.nlargest(MOST_SENSORS, ["leads", "highest"]).index)]
+    count = int(np.clip(priority.leads.sum(), USUAL_SENSORS, MOST_SENSORS))
+    return wide.loc[:, wide.columns.isin(priority.nlargest(count, ["leads", "highest"]).index)]
 
 
 def of_sensors(shown: int, view: View) -> str:
@@ -96,7 +97,7 @@ def sensor_map(
 
     def draw(figure: Figure) -> Axes:
         axes = heat_map(figure, wide.to_numpy(), name, **style)
-        axes.set_xticks(range(len(titles)), titles, rotation=90, size=SMALL)
+        axes.set_xticks(range(len(titles)), titles, rotation=90, size=min(SMALL, 280 / len(titles)))
         axes.set_xlabel(of_sensors(len(titles), view))
         return axes
 

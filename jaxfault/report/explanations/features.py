@@ -21,7 +21,6 @@ from jaxfault.report.explanations.drawing import (
     seed_dots,
 )
 
-LEGEND_ACROSS = 3
 MAP_WORDS = (
     "Each point is a window, placed by t-SNE from the features that the model's head reads, reduced by PCA. "
     "Classes that mix here tend to be confused. The sizes of clusters and the distances between them mean "
@@ -40,7 +39,7 @@ def embedding(view: View) -> Exhibit:
     def draw(figure: Figure) -> None:
         draw_maps(figure, {title: view.table}, view.names)
 
-    height = maps_height({title: view.table})
+    height = maps_height({title: view.table}, view.names)
     return view.exhibit("t-SNE of the features", f"{MAP_WORDS} The map is of {view.shown}.", draw, height)
 
 
@@ -65,9 +64,17 @@ def _across(maps: int) -> int:
     return 2 if maps == 4 else min(maps, 3)
 
 
-def maps_height(maps: dict[str, pd.DataFrame]) -> float:
+def _legend_columns(names: Names) -> int:
+    return 3 if max(map(len, names.classes(names.dataset.classes))) <= 38 else 2
+
+
+def maps_height(maps: dict[str, pd.DataFrame], names: Names) -> float:
     across, classes = _across(len(maps)), pd.concat(maps.values()).label.nunique()
-    return lines(len(maps), across) * min(7.5 / across, 4.4) + 0.15 * lines(classes, LEGEND_ACROSS) + 0.4
+    return (
+        lines(len(maps), across) * min(7.5 / across, 4.4)
+        + 0.15 * lines(classes, _legend_columns(names))
+        + 0.4
+    )
 
 
 def draw_maps(figure: Figure, maps: dict[str, pd.DataFrame], names: Names) -> None:
@@ -83,7 +90,7 @@ def draw_maps(figure: Figure, maps: dict[str, pd.DataFrame], names: Names) -> No
         axes.set(title=title, xlabel="t-SNE 1", ylabel="t-SNE 2", xticks=[], yticks=[])
     legend: dict[str, Any] = {
         "loc": "outside lower center",
-        "ncols": LEGEND_ACROSS,
+        "ncols": _legend_columns(names),
         "fontsize": SMALL,
         "markerscale": 1 + across / 3,
     }
@@ -91,13 +98,14 @@ def draw_maps(figure: Figure, maps: dict[str, pd.DataFrame], names: Names) -> No
 
 
 def _name_clusters(axes: Axes, points: pd.DataFrame, room: float) -> None:
-    """Write each class's name where its points are densest, unless another name is already there."""
+    """Write each class's name where its points gather, if they do and no other name is there."""
     places, taken = points[["x", "y"]], np.empty((0, 2))
     size = np.ptp(places.to_numpy(), axis=0)
     for label, own in places.groupby(points.label, sort=False):
         reach = KDTree(own).query(own, [len(own) // 3 + 1])[0]
         place, (text,) = own.to_numpy()[reach.argmin()], fitted([str(label)], 14)
-        if not (abs(taken - place) < size * room * [max(len(text) / 3, 1), 1]).all(1).any():
+        is_crowded = (abs(taken - place) < size * room * [max(len(text) / 3, 1), 1]).all(1).any()
+        if reach.min() < 0.12 * size.max() and not is_crowded:
             taken = np.vstack([taken, place])
             outline = [withStroke(linewidth=2, foreground="white")]
             axes.annotate(

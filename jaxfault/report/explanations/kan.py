@@ -108,7 +108,7 @@ def draw_edges(figure: Figure, channels: dict[str, pd.DataFrame], across: int) -
             [],
             color=GREY,
             linewidth=0.5,
-            label=f"An edge; the {STRONG_EDGES} that vary most are in colour",
+            label="An edge; those that vary most are in colour",
         ),
     ]
     figure.legend(handles=marks[: 2 + several], loc="outside lower center", ncols=3, fontsize=SMALL)

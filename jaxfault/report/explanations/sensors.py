@@ -75,7 +75,10 @@ def leaders(view: View) -> Exhibit:
                 heading.set_fontweight("bold")
             places = [place for place in range(len(titles)) if place % size]
             _bars(axes, places, pd.concat(own), "attribution")
-            axes.set(xlabel="Attribution\n(log-odds)", ylim=(down * size - 0.5, -0.5))
+            axes.set(
+                xlabel="Attribution (log-odds)" if across == 1 else "Attribution\n(log-odds)",
+                ylim=(down * size - 0.5, -0.5),
+            )
             axes.tick_params(axis="y", length=0)
         _bar_legend(figure, view)
 

@@ -54,13 +54,16 @@ def describe(explanation: Explanation, stamp: str = "") -> str:
 
 def _remarks(explanation: Explanation) -> Iterator[str]:
     tables = explanation.tables
-    for name, words in (("channels", "Behind the KAN's curves"), ("attention", "Most sensor attention")):
+    for name, words, held in (
+        ("channels", "Behind the KAN's curves", "these"),
+        ("attention", "Most sensor attention", "each fault's own top sensors"),
+    ):
         if f"{name}_top" in tables:
             tested = _tested(explanation, name).loc[ALL].to_dict()
+            leaders = tables[f"{name}_top"].sensor[: int(tested["held"])]
             yield (
-                f"{words}: {', '.join(tables[f'{name}_top'].sensor[: int(tested['held'])])}. Holding the top "
-                f"at normal lowers the probability by {tested['fall']:.2f}, against "
-                f"{tested['fall_random']:.2f} at random."
+                f"{words}: {', '.join(leaders)}. Holding {held} at normal lowers the probability "
+                f"by {tested['fall']:.2f}, against {tested['fall_random']:.2f} for random ones."
             )
     if "kan_grid" in tables:
         outside = tables["kan_grid"].groupby("layer").outside.mean().items()

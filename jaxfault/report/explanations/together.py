@@ -63,7 +63,9 @@ def _maps(points: ByModel, scores: ByModel, names: Names) -> Exhibit:
         f"{MAP_WORDS} A map is of one seed; its silhouette is the mean ± SD of all.{names.left_out(table)}"
     )
     title = "t-SNE of each model's features"
-    return Exhibit("features", title, caption, table, lambda f: draw_maps(f, maps, names), maps_height(maps))
+    return Exhibit(
+        "features", title, caption, table, lambda f: draw_maps(f, maps, names), maps_height(maps, names)
+    )
 
 
 def _silhouettes(scores: ByModel) -> Exhibit:
