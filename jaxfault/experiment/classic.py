@@ -11,8 +11,7 @@ from jaxfault.data import Windows
 from jaxfault.data.names import check_size
 from jaxfault.experiment.ledger import Ledger
 from jaxfault.models import Model
-from jaxfault.models.front_end import departures
-from jaxfault.models.normal_behaviour import fit_normal_behaviour
+from jaxfault.models.front_end import FrontEnd
 from jaxfault.training.fitting import normal_windows, readings
 from jaxfault.training.progress import Progress
 
@@ -24,7 +23,8 @@ TRIAL_WINDOWS = 1000
 class ClassicFit:
     def __init__(self, model: Model, windows: Windows) -> None:
         self.classic, self.windows = model.build(len(windows.dataset.classes)), windows
-        self.front_end = model.recipe.front_end != "none" and fit_normal_behaviour(normal_windows(windows))
+        wanted = model.recipe.front_end != "none"
+        self.front_end = FrontEnd(normal_windows(windows), model.recipe.knee) if wanted else np.asarray
         # Thinned within each class, so that a rare one keeps its windows.
         step = max(model.recipe.stride, -(-len(windows.train) // self.classic.most_windows))
         labels = windows.labels[windows.train]
@@ -35,9 +35,7 @@ class ClassicFit:
         self.validation = windows.validation[:: model.recipe.stride]
 
     def features(self, ends: np.ndarray) -> Float[np.ndarray, "window feature"]:
-        blocks = (readings(self.windows, part) for part in _blocks(ends))
-        if self.front_end:
-            blocks = (departures(self.front_end, block) for block in blocks)
+        blocks = (self.front_end(readings(self.windows, part)) for part in _blocks(ends))
         return np.concatenate([self.classic.features(block) for block in blocks])
 
     def fit(self, seed: int, ends: np.ndarray) -> Any:

@@ -14,10 +14,11 @@ class Departures(nn.Module):
     """Each row's prediction error, scaled so that normal operation gives independent standard normals.
 
     A row is predicted from up to `lags` rows before it in the window, by constants in the `fitted`
-    collection. `arcsinh` then leaves faint departures as they are, and tames large ones.
+    collection. `arcsinh` then leaves departures below `knee` nearly as they are, and tames larger ones.
     """
 
     lags: int
+    knee: float = 1.0
 
     @nn.compact
     def __call__(self, x: Float[Array, "sensor time batch"]) -> Float[Array, "sensor time batch"]:
@@ -31,4 +32,4 @@ class Departures(nn.Module):
             history = jnp.concatenate([x[:, first : first + rows] for first in range(known + 1)])
             with jax.default_matmul_precision("float32"):  # the errors are small differences of large terms
                 errors.append(project(weights, history))
-        return arcsinh(stored(jnp.concatenate(errors, axis=1)))
+        return self.knee * arcsinh(stored(jnp.concatenate(errors, axis=1)) / self.knee)

@@ -16,6 +16,7 @@ from jaxfault.models.recipe import Recipe, Share, Size, Weight
 
 RECIPE = Recipe(
     front_end="departures",
+    knee=30.0,  # linear far out, so that a sum of sensors can still cancel a large fault
     steps=4000,
     checks=8,
     quick_steps=1000,

@@ -3,51 +3,53 @@
 from typing import Any
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxfault.layers import Departures
+from jaxfault.layers import Departures, tuned_jit
 from jaxfault.models.normal_behaviour import LAGS, fit_normal_behaviour
 
 BLOCK = 512  # windows at a time
+
+
+Windows = Float[np.ndarray, "window time sensor"]
+
+
+class FrontEnd:
+    """The front end on its own, for any number of windows in NumPy."""
+
+    def __init__(self, normal_windows: Windows, knee: float) -> None:
+        self.constants, self.layer = fit_normal_behaviour(normal_windows), Departures(LAGS, knee)
+        self._apply = tuned_jit(lambda fitted, windows: self.layer.apply({"fitted": fitted}, windows.T))
+
+    def __call__(self, windows: Windows) -> Windows:
+        starts, shape = range(0, len(windows), BLOCK), (BLOCK, *windows.shape[1:])
+        blocks = (np.resize(windows[start : start + BLOCK], shape) for start in starts)
+        return np.concatenate([np.asarray(self._apply(self.constants, block)).T for block in blocks])[
+            : len(windows)
+        ]
 
 
 class BehindFrontEnd(nn.Module):
     """Its variables are those of `network`, under their own names, and `fitted/departures`."""
 
     network: Any
+    knee: float
     dtype: Any = jnp.float32  # of what `network` is given
 
     def setup(self) -> None:
-        self.departures = Departures(LAGS)
+        self.departures = Departures(LAGS, self.knee)
         nn.share_scope(self, self.network)
 
     @nn.nowrap
     def fit(self, sample: Any) -> dict[str, Any]:
-        constants = fit_normal_behaviour(sample.normal_windows)
-        if not hasattr(self.network, "fit"):
-            return {"departures": constants}
-        seen = {name: departures(constants, getattr(sample, name)) for name in ("windows", "normal_windows")}
-        return self.network.fit(sample._replace(**seen)) | {"departures": constants}
+        front_end = FrontEnd(sample.normal_windows, self.knee)
+        own = {}
+        if hasattr(self.network, "fit"):
+            seen = {name: front_end(getattr(sample, name)) for name in ("windows", "normal_windows")}
+            own = self.network.fit(sample._replace(**seen))
+        return own | {"departures": front_end.constants}
 
     def __call__(self, windows: Float[Array, "batch time sensor"], train: bool) -> Any:
         return self.network(self.departures(windows.T).T.astype(self.dtype), train)
-
-
-def departures(
-    constants: dict[str, np.ndarray], windows: np.ndarray
-) -> Float[np.ndarray, "window time sensor"]:
-    """What the front end makes of any number of windows."""
-    constants = {name: jnp.asarray(value, jnp.float32) for name, value in constants.items()}
-    blocks = (
-        np.resize(windows[start : start + BLOCK], (BLOCK, *windows.shape[1:]))
-        for start in range(0, len(windows), BLOCK)
-    )
-    return np.concatenate([_apply(constants, block) for block in blocks])[: len(windows)]
-
-
-@jax.jit
-def _apply(constants: dict[str, Array], windows: Array) -> Array:
-    return Departures(LAGS).apply({"fitted": constants}, windows.T).T  # type: ignore[union-attr]

@@ -21,6 +21,7 @@ from jaxfault.models.front_end import BehindFrontEnd
 from jaxfault.models.recipe import Recipe
 
 QUICK_STRIDE = 10
+CLASSIC_RECIPE = ("window", "front_end", "knee", "stride")  # all that a scikit-learn model has use for
 
 
 class Outputs(NamedTuple):
@@ -79,7 +80,8 @@ class Model:
         network = self.network(classes=classes, **self.options)
         if not self.is_flax or self.recipe.front_end == "none":
             return network
-        return BehindFrontEnd(network, jnp.bfloat16 if self.recipe.precision == "bfloat16" else jnp.float32)
+        dtype = jnp.bfloat16 if self.recipe.precision == "bfloat16" else jnp.float32
+        return BehindFrontEnd(network, self.recipe.knee, dtype)
 
     def count_params(self, sensors: int, classes: int) -> int | None:
         if not self.is_flax:
@@ -148,11 +150,7 @@ class Model:
 
     def _recipe_fields(self) -> dict[str, dataclasses.Field]:
         fields = dataclasses.fields(Recipe)
-        return {
-            option.name: option
-            for option in fields
-            if self.is_flax or option.name in ("window", "front_end", "stride")
-        }
+        return {option.name: option for option in fields if self.is_flax or option.name in CLASSIC_RECIPE}
 
     def _network_fields(self) -> dict[str, dataclasses.Field]:
         fields = dataclasses.fields(self.network)
@@ -163,6 +161,8 @@ def _convert(option: dataclasses.Field, value: Any) -> Any:
     # A postponed annotation is only text, so the default stands in for it.
     kind = type(option.default) if isinstance(option.type, str) else option.type
     plain = value.item() if isinstance(value, np.generic) else value
+    if isinstance(plain, str) and re.fullmatch(r"\.\d+", plain):  # as people type it, but JSON does not
+        plain = f"0{plain}"
     try:
         return msgspec.convert(plain, kind, strict=False, dec_hook=lambda kind, value: kind(value))
     except msgspec.ValidationError as error:

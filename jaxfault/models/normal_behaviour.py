@@ -36,7 +36,7 @@ def fit_normal_behaviour(windows: Rows) -> dict[str, np.ndarray]:
             -1, len(sd), len(sd)
         )
         constants[f"after_{known}"] = (weights / sd[:, None]).reshape(-1, len(sd))
-    return constants
+    return {name: value.astype(np.float32) for name, value in constants.items()}
 
 
 def _moments(rows: Rows) -> tuple[np.ndarray, np.ndarray]:

@@ -20,6 +20,7 @@ class Recipe:
 
     window: Size = 20
     front_end: Literal["none", "departures"] = "none"  # read departures from normal behaviour, not readings
+    knee: Positive = 1.0  # the front end compresses departures beyond this many SDs
     batch_size: Size = 128
     epochs: Annotated[int, Meta(ge=1, le=100_000)] = 100
     steps: CountOrOff = 0  # train for this many steps, with the schedules of `epochs` rescaled to them
