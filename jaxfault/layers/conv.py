@@ -64,7 +64,8 @@ def convolve(kernel: Float[Array, "tap in out"], x: Float[Array, "in time batch"
     """Cross-correlate over time, padding with zeros so that the length stays."""
     taps, steps = len(kernel), x.shape[1]
     # Winograd trades products for memory traffic and a digit of precision, which suits float32 on a CPU only.
-    if taps == 3 and x.dtype == jnp.float32 and on_cpu():
+    # A single window would not repay the transform of the kernel.
+    if taps == 3 and x.dtype == jnp.float32 and on_cpu() and x.shape[2] > 1:
         return _winograd(kernel, x)
     padded = jnp.pad(x, ((0, 0), ((taps - 1) // 2, taps // 2), (0, 0)))
     shifted = jnp.concatenate([padded[:, tap : tap + steps] for tap in range(taps)])

@@ -38,8 +38,10 @@ _product.defvjp(lambda kernel, x: (_product(kernel, x), (kernel, x)), _product_b
 
 def project(kernel: Float[Array, "in out"], x: Float[Array, "in ..."]) -> Float[Array, "out ..."]:
     """Apply `kernel` along the first axis, as one two-dimensional product in the precision of `x`."""
-    columns = stored(x).reshape(len(x), -1)
-    return stored(_product(kernel.astype(x.dtype), columns).reshape(-1, *x.shape[1:]))
+    kernel, columns = kernel.astype(x.dtype), stored(x).reshape(len(x), -1)
+    # A single window is smaller than the kernel, and has too few columns to fill a CPU's vectors.
+    product = stored(stored(columns.T) @ kernel).T if x.shape[-1] == 1 else _product(kernel, columns)
+    return stored(product.reshape(-1, *x.shape[1:]))
 
 
 class Dense(nn.Module):

@@ -66,7 +66,8 @@ def diagnose(
         except KeyboardInterrupt:
             if not live:  # for a stream, it is the usual way to end
                 raise
-    summary = f"Answered {counted(tally['rows'], 'row')}: {tally['alarmed']:,} in alarm, {tally['bad']:,} of bad data."
+    summary = f"Answered {counted(tally['rows'], 'row')}: {tally['alarmed']:,} in alarm"
+    summary += f", {tally['bad']:,} of bad data."
     for note in [*readings.notes, summary] if progress else ():
         say(note)
     return backtest if backtest and backtest.rows else None

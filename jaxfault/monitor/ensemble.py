@@ -1,7 +1,6 @@
 """Trained seeds, kept on the devices, for windows that come one at a time or by the thousand."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -10,7 +9,6 @@ from jaxtyping import Array, Float
 
 from jaxfault.layers import tuned_jit
 from jaxfault.models import Model, Outputs
-from jaxfault.monitor.staging import in_two_stages
 from jaxfault.results.predictions import as_records, pool_members, summarise_passes
 from jaxfault.training.forward import Variables, predict
 from jaxfault.training.placement import Placement
@@ -27,8 +25,8 @@ class Ensemble:
         """`variables` have a leading seed axis."""
         self.network, self.recipe, self.placement = model.build(classes), model.recipe, Placement(len(seeds))
         self.members = self.placement.scatter((np.array(seeds, np.int32), variables))
-        self._for_batch = self._over_seeds(self._one_seed)
-        self._for_window: Callable[[np.ndarray], Outputs] | None = None
+        width = self.placement.share if self.placement.vectorised else 1
+        self._all_seeds = tuned_jit(self.placement.mapped(self._one_seed, width))
 
     def records(
         self, windows: Float[np.ndarray, "window time sensor"], temperature: float | None
@@ -45,26 +43,13 @@ class Ensemble:
 
     def outputs(self, windows: Float[np.ndarray, "window time sensor"]) -> Any:
         """`Outputs`, as NumPy arrays of `seed pass window ...`."""
-        windows = windows.astype(np.float32, copy=False)
-        if len(windows) > FEW:
-            starts, shape = range(0, len(windows), BATCH), (BATCH, *windows.shape[1:])
-            calls = (self._for_batch(self.members, np.resize(windows[i : i + BATCH], shape)) for i in starts)
-        else:
-            self._for_window = self._for_window or self._compile_for_window(windows[:1])
-            calls = (self._for_window(window[None]) for window in windows)
-        parts = list(map(self.placement.collect, calls))
+        windows, size = windows.astype(np.float32, copy=False), BATCH if len(windows) > FEW else 1
+        batches = (
+            np.resize(windows[start : start + size], (size, *windows.shape[1:]))
+            for start in range(0, len(windows), size)
+        )
+        parts = [self.placement.collect(self._all_seeds(self.members, batch)) for batch in batches]
         return jax.tree.map(lambda *own: np.concatenate(own, axis=2)[:, :, : len(windows)], *parts)
-
-    def _over_seeds(self, function: Callable[..., Any]) -> Any:
-        placement = self.placement
-        return tuned_jit(placement.mapped(function, placement.share if placement.vectorised else 1))
-
-    def _compile_for_window(
-        self, example: Float[np.ndarray, "1 time sensor"]
-    ) -> Callable[[np.ndarray], Outputs]:
-        one = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape[1:], x.dtype), self.members)
-        prepare, finish = in_two_stages(self._one_seed, one, example)
-        return partial(self._over_seeds(finish), self._over_seeds(prepare)(self.members))
 
     def _one_seed(self, member: tuple[Array, Any], windows: Float[Array, "batch time sensor"]) -> Outputs:
         (seed, variables), recipe = member, self.recipe

@@ -20,12 +20,11 @@ from sklearn.model_selection import GroupKFold, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from jaxfault import Diagnoser, FaultClassifier, InputError, Model, export_bundle, get_model, run_sweep
+from jaxfault import Diagnoser, FaultClassifier, InputError, Model, export_bundle, run_sweep
 from jaxfault.layers import Conv, Dense, Dropout
 from jaxfault.models import Outputs
 from jaxfault.monitor.bundle import load_bundle
 from jaxfault.monitor.estimator import _held_out
-from jaxfault.monitor.staging import in_two_stages
 from tests.plants import SENSORS, TINY, plant
 
 
@@ -165,23 +164,6 @@ def test_damaged_and_newer_bundles_are_refused(diagnoser, tmp_path):
         (path / "bundle.json").write_text(json.dumps(manifest | change))
         with pytest.raises(InputError, match=message):
             load_bundle(path)
-
-
-def test_two_stages_give_what_one_does_through_a_loop():
-    model = get_model("cnn-lstm").with_settings(hidden=4)
-    network, window = model.build(3), np.random.default_rng(0).normal(size=(1, 6, 2)).astype(np.float32)
-    weights = jax.jit(network.init, static_argnums=2)(jax.random.key(0), window, False)
-
-    def function(weights, window):
-        return network.apply(weights, window, False), 2 * weights["params"]["Dense_0"]["bias"]
-
-    prepare, finish = in_two_stages(function, weights, window)
-    prepared = jax.jit(prepare)(weights)
-    for staged, plain in zip(
-        jax.jit(finish)(prepared, window), jax.jit(function)(weights, window), strict=True
-    ):
-        np.testing.assert_allclose(staged, plain, atol=1e-6)
-    assert len(jax.make_jaxpr(prepare)(weights).eqns) > 10
 
 
 def test_the_estimator_in_a_pipeline_under_grouped_cross_validation():
