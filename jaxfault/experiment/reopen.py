@@ -1,6 +1,7 @@
 """Taking a trained model out of its folder again, with the data that it was trained on."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from jaxfault.data import Windows, load, make_windows
 from jaxfault.errors import InputError
 from jaxfault.layers import tuned_jit
 from jaxfault.models import Model, get_model, restore_model
-from jaxfault.models.own import names_a_file, users_mistake
+from jaxfault.models.own import mismatch, names_a_file
 from jaxfault.results.folder import SweepFolder
 from jaxfault.training.batches import gather
 from jaxfault.training.forward import Variables, predict
@@ -88,13 +89,8 @@ def check_same_code(folder: SweepFolder, model: Model, windows: Windows) -> None
         return predict(network, variables, batch, recipe.precision, key, recipe.mc_passes).logits.mean(0)
 
     variables = unflatten_dict(folder.weights(model.name, seeds[0]), sep="/")
-    tolerance = (2e-3 if recipe.precision == "float32" else 0.1) * np.abs(saved[probed]).max()
-    try:
-        now = tuned_jit(answers)(variables, windows.series, windows.validation[:: recipe.stride][probed])
-        reason = "" if np.allclose(now, saved[probed], rtol=0, atol=tolerance) else "It gives other answers"
-    except Exception as error:  # whatever the user's code raises
-        reason = users_mistake(error)
-    if reason:
+    now = partial(tuned_jit(answers), variables, windows.series, windows.validation[:: recipe.stride][probed])
+    if reason := mismatch(now, saved[probed], recipe.precision):
         raise InputError(
             f"{model.name} is not the network that was trained in {folder.path}. {reason}. "
             "Undo the edit, or train it under another name or in another folder."

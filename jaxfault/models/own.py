@@ -3,11 +3,14 @@
 import importlib.util
 import sys
 import traceback
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 import flax.linen as nn
+import numpy as np
 
 from jaxfault.errors import InputError, unknown_name
 from jaxfault.models.classic import Classic
@@ -49,6 +52,15 @@ def users_mistake(error: Exception) -> str:
     places = [f" at {f.filename}, line {f.lineno}" for f in frames if not f.filename.startswith(libraries)]
     reason = str(error).partition("\n")[0].rstrip(".")
     return f"{type(error).__name__}{''.join(places[-1:])}: {reason}"
+
+
+def mismatch(logits: Callable[[], Any], saved: np.ndarray, precision: str) -> str:
+    """Why a user's network, as its code now stands, does not give the saved logits; or "" if it does."""
+    tolerance = (2e-3 if precision == "float32" else 0.1) * np.abs(saved).max()
+    try:
+        return "" if np.allclose(logits(), saved, rtol=0, atol=tolerance) else "It gives other answers"
+    except Exception as error:  # whatever the user's code raises
+        return users_mistake(error)
 
 
 def _imported(path: Path) -> ModuleType:

@@ -1,5 +1,7 @@
 """Learning curves, with a band over the seeds."""
 
+from typing import Any
+
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
@@ -34,7 +36,7 @@ def learning_curves(subject: Subject) -> list[Exhibit]:
                 own = table.loc[model]
                 for place, (column, label) in enumerate(lines.items()):
                     mean, sd = times * own[f"{column}_mean"], times * own[f"{column}_std"].fillna(0)
-                    style = line_style(place) | {"linestyle": ("-", "--")[place]}
+                    style: dict[str, Any] = line_style(place) | {"linestyle": ("-", "--")[place]}
                     style["marker"] *= len(own) <= FEW_POINTS
                     axes.plot(mean, **style, label=label)
                     axes.fill_between(
