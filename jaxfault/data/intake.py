@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxfault.data.clock import Clock, unit_seconds
-from jaxfault.data.names import bare, counted, folded, some
+from jaxfault.data.names import bare, counted, folded, listed, some
 from jaxfault.data.options import ReadOptions, read_options
 from jaxfault.data.runs import Dataset, Spacing, blocks, streaks
 from jaxfault.data.suspects import FROZEN_ROWS
@@ -98,8 +98,7 @@ class Intake:
             for name, value in self.reading.items()
             if name in INHERITED or (name in COLUMN_OPTIONS and bare(value) in columns)
         }
-        ignored = (name for entry in self.reading.get("ignore", ()) for name in {entry, *entry.split(",")})
-        own["ignore"] = [name for name in ignored if bare(name) in columns]
+        own["ignore"] = [name for name in listed(self.reading.get("ignore", ())) if bare(name) in columns]
         return read_options(**own | {name: value for name, value in given.items() if value not in (None, ())})
 
 

@@ -115,7 +115,7 @@ class RowReader:
         if self.clock:
             clock_cells = with_days(cells["date"], cells["time"]) if "date" in cells else cells["time"]
             times, stamps, reasons = self.clock.read(clock_cells, place, runs, cells.get("tag"))
-            for row in np.flatnonzero(np.isnan(times) & (problems == "")):
+            for row in np.flatnonzero(np.isnan(times) & (problems == "")).tolist():
                 problems[row] = reasons.get(row) or f"{place(row)}: {NO_ROW}, for it has no time"
         else:
             stamps = streaks(runs == np.append(self.run, runs[:-1]), self.rows_in_run - 1)

@@ -6,7 +6,7 @@ from jaxtyping import Float
 
 from jaxfault.errors import InputError
 from jaxfault.models import Model, get_model, restore_model
-from jaxfault.models.own import names_a_file, users_mistake
+from jaxfault.models.own import mismatch, names_a_file
 from jaxfault.monitor.bundle import Bundle, NetworkSettings
 from jaxfault.monitor.detector import Batch, Verdicts
 from jaxfault.monitor.ensemble import Ensemble
@@ -64,22 +64,14 @@ def load_classifier(bundle: Bundle, settings: NetworkSettings, own: Model | str 
         model, len(manifest.classes), settings.seeds, unflatten_dict(arrays(WEIGHTS), sep="/")
     )
     classifier = Classifier(ensemble, settings, Profiles(**arrays(PROFILES)), manifest.normal)
-    if model.is_own:
-        _check_same_code(bundle, classifier, model, **arrays(PROBE))
-    return classifier
-
-
-def _check_same_code(
-    bundle: Bundle, classifier: Classifier, model: Model, windows: Batch, logits: np.ndarray
-) -> None:
-    tolerance = (2e-3 if model.recipe.precision == "float32" else 0.1) * np.abs(logits).max()
-    try:
-        same = np.allclose(classifier.records(windows)["logits"], logits, rtol=0, atol=tolerance)
-        reason = "" if same else "It gives other answers"
-    except Exception as error:  # whatever the user's code raises
-        reason = users_mistake(error)
-    if reason:
+    probe = arrays(PROBE)
+    if model.is_own and (
+        reason := mismatch(
+            lambda: classifier.records(probe["windows"])["logits"], probe["logits"], model.recipe.precision
+        )
+    ):
         raise InputError(
             f"{model.name} is not the network that {bundle.path} was exported from. {reason}. "
             "Give the code as it was then, or train and export it again."
         )
+    return classifier

@@ -14,6 +14,7 @@ from jaxfault.data.readings import Readings, open_readings
 from jaxfault.data.records import RecordReader
 from jaxfault.data.rows import Rows, texts
 from jaxfault.data.runs import stretches
+from jaxfault.errors import InputError
 from jaxfault.monitor.alarms import Alarm
 from jaxfault.monitor.bundle import Bundle, PcaSettings, load_bundle
 from jaxfault.monitor.detector import Batch, Detector, windows_at

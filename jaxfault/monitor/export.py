@@ -1,5 +1,8 @@
 """`export_bundle`: from a sweep's folder to a bundle. Test data plays no part in it."""
 
+import dataclasses
+import math
+from itertools import compress
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
@@ -15,7 +18,6 @@ from jaxfault.data.clock import Clock
 from jaxfault.data.grid import is_one_period
 from jaxfault.data.intake import Intake, make_intake
 from jaxfault.data.readings import load_like
-from jaxfault.data.windows import FARTHEST
 from jaxfault.errors import InputError
 from jaxfault.experiment.reopen import Reopened, reopen
 from jaxfault.models import Model
@@ -31,7 +33,7 @@ from jaxfault.results.folder import ENSEMBLE, Seed, SweepFolder
 from jaxfault.stats import class_scores, confusion_matrix, selective_risk
 from jaxfault.stats.calibration import mean_nll
 
-AMPLE_ALARMS = 200  # normal data beyond what allows this many would only cost time
+AMPLE_ALARMS, BLOCKS = 200, 20  # normal data beyond what allows this many would only cost time
 LEAST_CONFIDENCE = 0.5  # an answer that is more likely wrong than right always goes to a person
 
 
@@ -74,7 +76,7 @@ def export_bundle(
         record["data"]["reading"],
     )
     series = np.delete(windows.series, settings.muted, 1) if settings.muted else windows.series
-    profiles = fit_profiles(windows, series)
+    profiles = fit_profiles(dataclasses.replace(windows, series=series))
     ensemble = Ensemble(trained.model, len(dataset.classes), settings.seeds, variables)
     classifier = Classifier(ensemble, settings, profiles, dataset.normal)
 
@@ -174,14 +176,17 @@ def _more_normal(source: Any, intake: Intake, windows: Windows) -> list[Piece]:
             raise InputError(
                 f"{dataset.name} repeats the sweep's own data. Give --normal data that it has not seen."
             )
-        scaled = ((values[start:stop] - mean) / scale).clip(-FARTHEST, FARTHEST)
-        pieces.append((scaled, np.arange(intake.window - 1, stop - start)))
+        pieces.append(((values[start:stop] - mean) / scale, np.arange(intake.window - 1, stop - start)))
     return pieces
 
 
 def _enough(pieces: list[Piece], windows: float) -> list[Piece]:
-    """Evenly spaced ones, so that they are not all of one time."""
-    return pieces[:: max(int(sum(len(ends) for _, ends in pieces) // windows), 1)]
+    """About so many windows, in evenly spaced blocks, so that they are not all of one time."""
+    block = math.ceil(windows / BLOCKS)
+    parts = [(rows, ends[i : i + block]) for rows, ends in pieces for i in range(0, len(ends), block)]
+    stride = int(sum(len(ends) for _, ends in pieces) // windows)
+    firsts = np.cumsum([0] + [len(ends) for _, ends in parts])
+    return list(compress(parts, firsts // block % stride == 0)) if stride > 1 else pieces
 
 
 def _statistics(
