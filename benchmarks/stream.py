@@ -6,14 +6,18 @@ python -m benchmarks.stream memory BUNDLE   over a long stream
 python -m benchmarks.stream files BUNDLE    through a CSV and a Parquet file, and ones ten times as long
 """
 
-import copy
 import os
 import subprocess
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+from operator import itemgetter
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import click
 import numpy as np
@@ -24,10 +28,12 @@ from pyarrow.csv import CSVWriter
 from pyarrow.parquet import ParquetWriter
 
 import jaxfault
+from jaxfault.models import Outputs
 from jaxfault.monitor.bundle import Bundle, load_bundle
 
 COMMAND = [sys.executable, "-m", "jaxfault", "diagnose"]
-TIMED_ROWS, ROUNDS, BLOCK = 100, 3, 10_000
+TIMED_ROWS, ROUNDS, BLOCK = 50, 4, 10_000
+PIPED = "jaxfault, through a pipe"
 
 
 def made_up(bundle: Bundle, rows: int, first: int = 0) -> pd.DataFrame:
@@ -52,8 +58,8 @@ def piped(bundle: Bundle, rows: int, cache: str | None = None) -> Iterator[str]:
             yield [process.stdout.readline() for _ in range(1 if number else 2)][-1]
 
 
-def torch_rivals(bundle: Bundle) -> dict[str, Callable[[], object]]:
-    """The networks and the mean of their probabilities alone: no reading, filling, alarm or explanation."""
+def torch_rivals(bundle: Bundle, compiled: bool) -> dict[str, Callable[[np.ndarray], Outputs]]:
+    """The same seeds in PyTorch, each set-up as a stand-in for `Ensemble.outputs`."""
     import jax
     import torch
     from flax.traverse_util import unflatten_dict
@@ -61,41 +67,49 @@ def torch_rivals(bundle: Bundle) -> dict[str, Callable[[], object]]:
     from benchmarks.peers.torch_models import MODELS
     from benchmarks.peers.torch_weights import copy_weights
 
-    settings, intake = bundle.manifest.model, bundle.manifest.intake
+    settings, intake, cores = bundle.manifest.model, bundle.manifest.intake, torch.get_num_threads()
     variables = unflatten_dict(bundle.arrays, sep="/")["weights"]
     peers = [
         MODELS[settings.name](len(intake.sensors), len(bundle.manifest.classes)).eval()
         for _ in settings.seeds
     ]
     for place, peer in enumerate(peers):
-        copy_weights(settings.name, jax.tree.map(lambda x, place=place: x[place], variables), peer)
-    window = torch.randn(1, intake.window, len(intake.sensors))
+        copy_weights(settings.name, jax.tree.map(itemgetter(place), variables), peer)
+    example, pool = torch.randn(1, intake.window, len(intake.sensors)), ThreadPoolExecutor(cores)
     with torch.no_grad():
-        frozen = [torch.jit.freeze(torch.jit.trace(peer, window, check_trace=False)) for peer in peers]
-    stacked, template = torch.func.stack_module_state(peers), copy.deepcopy(peers[0]).to("meta")
+        frozen = [torch.jit.freeze(torch.jit.trace(peer, example, check_trace=False)) for peer in peers]
 
-    def answer(
-        logits: Callable[[], torch.Tensor], threads: int, fast_attention: bool = True
-    ) -> Callable[[], object]:
+    def rival(networks: list, workers: int = 1) -> Callable[[np.ndarray], Outputs]:
         @torch.inference_mode()
-        def run() -> object:
-            torch.set_num_threads(threads)
-            torch.backends.mha.set_fastpath_enabled(fast_attention)
-            return logits().softmax(-1).mean(0).numpy()
+        def share(networks: list, window: torch.Tensor) -> list[np.ndarray]:
+            torch.set_num_threads(cores // workers)
+            return [network(window).numpy() for network in networks]
 
-        return run
+        def outputs(windows: np.ndarray) -> Outputs:
+            window = torch.from_numpy(windows.astype(np.float32))
+            others = [pool.submit(share, own, window) for own in shares[1:]]
+            parts = [share(shares[0], window), *(other.result() for other in others)]
+            return Outputs(np.concatenate(parts)[:, None])
 
-    def in_turn(networks: list) -> Callable[[], torch.Tensor]:
-        return lambda: torch.stack([network(window) for network in networks])
+        size = -(-len(networks) // workers)
+        shares = [networks[start : start + size] for start in range(0, len(networks), size)]
+        return outputs
 
-    together = torch.vmap(lambda *state: torch.func.functional_call(template, state, window))
-    cores = torch.get_num_threads()
     return {
-        "PyTorch, seeds in turn": answer(in_turn(peers), cores),
-        "PyTorch, on one thread": answer(in_turn(peers), 1),
-        "PyTorch, traced and frozen": answer(in_turn(frozen), cores),
-        "PyTorch, a torch.func ensemble": answer(lambda: together(*stacked), cores, fast_attention=False),
-    }
+        "PyTorch as installed": rival(peers),
+        "traced and frozen": rival(frozen),
+        "and a thread for each core": rival(frozen, cores),
+    } | ({"torch.compile": rival([torch.compile(peer) for peer in peers])} if compiled else {})
+
+
+def timed(function: Callable[..., Any], seconds: list[float]) -> Callable[..., Any]:
+    def call(*arguments: Any) -> Any:
+        began = time.perf_counter()
+        result = function(*arguments)
+        seconds.append(time.perf_counter() - began)
+        return result
+
+    return call
 
 
 @click.group()
@@ -105,27 +119,28 @@ def main() -> None:
 
 @main.command()
 @click.argument("bundle", type=load_bundle)
-def speed(bundle: Bundle) -> None:
+@click.option("--compiled", is_flag=True, help="Also race torch.compile, which takes a minute to start.")
+def speed(bundle: Bundle, compiled: bool) -> None:
+    """Every rival's network stands in a diagnoser, so that the rest of the work is the same."""
     jaxfault.configure()
-    warm_up = bundle.manifest.intake.window + 10
-    rows = warm_up + ROUNDS * TIMED_ROWS
-    diagnoser, answers = jaxfault.Diagnoser(bundle), piped(bundle, rows)
-    records = iter(made_up(bundle, rows).to_dict("records"))
-    contenders = {
-        "Diagnoser.push": lambda: diagnoser.push(next(records)),
-        "jaxfault diagnose -, there and back": lambda: next(answers),
-        **torch_rivals(bundle),
-    }
-    seconds: dict[str, list[float]] = {name: [] for name in contenders}
-    for count in (warm_up, *[TIMED_ROWS] * ROUNDS):
-        for name, answer in contenders.items():
-            for _ in range(count):
-                began = time.perf_counter()
-                answer()
-                seconds[name].append(time.perf_counter() - began)
-    for name, own in seconds.items():
-        median, worst = 1e3 * np.quantile(own[warm_up:], [0.5, 0.99])
-        print(f"{name:36} median {median:5.1f} ms, 99th percentile {worst:5.1f} ms")
+    turns = (bundle.manifest.intake.window + 10, *[TIMED_ROWS] * ROUNDS)
+    records, answers = made_up(bundle, sum(turns)).to_dict("records"), piped(bundle, sum(turns))
+    rows, networks, confidences = defaultdict(list), defaultdict(list), defaultdict(list)
+    pushes = {}
+    for name, outputs in ({"jaxfault": None} | torch_rivals(bundle, compiled)).items():
+        diagnoser = jaxfault.Diagnoser(bundle)
+        ensemble = diagnoser.detector.ensemble
+        ensemble.outputs = timed(outputs or ensemble.outputs, networks[name])
+        pushes[name] = timed(diagnoser.push, rows[name])
+    pushes[PIPED] = timed(lambda _: {"confidence": float(next(answers).split(",")[2] or "nan")}, rows[PIPED])
+    for start, stop in pairwise(np.cumsum([0, *turns])):
+        for name, push in pushes.items():
+            confidences[name] += [push(record)["confidence"] for record in records[start:stop]]
+    for name in pushes:
+        np.testing.assert_allclose(confidences[name], confidences["jaxfault"], atol=1e-3)
+        median, worst = 1e3 * np.quantile(rows[name][turns[0] :], [0.5, 0.99])
+        alone = f", the networks alone {1e3 * np.median(networks[name]):.1f}" if networks[name] else ""
+        print(f"{name:28} {median:5.1f} ms a row, 99th percentile {worst:.1f}{alone}")
 
 
 @main.command()

@@ -39,7 +39,9 @@ def diagnose(
         from jaxfault.report.timeline import check_kind
 
         check_kind(timeline)
-        check_free(timeline, replace=replace, replaceable=True)
+    beside = out.with_suffix(".timeline.svg") if out and (out.is_file() or not out.exists()) else None
+    if picture := timeline or beside:
+        check_free(picture, replace=replace, replaceable=True)
     loaded = load_bundle(bundle)
     if isinstance(loaded.manifest.model, NetworkSettings):
         jaxfault.configure()
@@ -51,8 +53,8 @@ def diagnose(
         raise SystemExit(0) from None
     if backtest:
         click.echo(backtest, err=not out)
-        if timeline := timeline or (out.with_suffix(".timeline.svg") if out and out.is_file() else None):
-            jaxfault.draw_timeline(backtest, timeline)
-            click.echo(f"Drew {timeline}.", err=True)
+        if picture:
+            jaxfault.draw_timeline(backtest, picture)
+        click.echo(f"Drew {picture}." if picture else "To draw it, give --timeline FILE.", err=True)
     elif timeline:
         click.echo("Drew no timeline, for want of labels or --events.", err=True)

@@ -3,10 +3,11 @@
 import codecs
 import csv
 import io
+import re
 from collections.abc import Callable, Iterator
 from itertools import chain
 
-from jaxfault.data.header import TOP, Header
+from jaxfault.data.header import TOP, Header, is_value
 from jaxfault.data.sheet import Batch, Sheet
 from jaxfault.data.text import NOT_ASCII, Layout, as_batch, encoding_of, find_layout, split_rows
 from jaxfault.errors import InputError
@@ -26,7 +27,7 @@ def open_live(
     for more in arrivals:
         lines += more
         try:
-            found = find_layout(name, lines[:TOP])
+            found = find_layout(name, list(map(_closed, lines[:TOP])))
         except (InputError, csv.Error) as error:
             found = InputError(str(error))
         if len(lines) >= TOP or (
@@ -51,6 +52,12 @@ def open_live(
             number += len(arrived)
 
     return Sheet.under(header, name, width, batches(), "line")
+
+
+def _closed(line: str) -> str:
+    """A quote that a row of readings never closes must not swallow the rows after it."""
+    is_open = line.count('"') % 2 and any(map(is_value, re.split(r'[",;|\t\n]', line)))
+    return line.replace('"', "") if is_open else line
 
 
 def _arrivals(stream: io.BufferedIOBase, name: str, encoding: str | None) -> Iterator[list[str]]:

@@ -119,7 +119,7 @@ def _from_sheet(
     options = intake.options(given, set(map(bare, sheet.columns)))
     clock = Clock(options.date_order, options.timezone, strict=options.events is not None, partial=True)
     reader = RowReader(sheet, intake, options, clock)
-    rows, pieces = None, reader.pieces()
+    rows, pieces = None, reader.pieces(live=True)
     if reopen:
         rows, in_order = _look_through(reader)
         if reader.is_long:

@@ -42,7 +42,7 @@ class RecordReader:
                 raise InputError("This is a row of a long table. Push a reading of every sensor at a time.")
             self.reader, self.keys = reader, keys
         self.count += 1
-        rows = self.reader.read(batch)
+        rows = self.reader.read_live(batch)
         # Unlike a blank line, a blank row is owed an answer.
         return rows if len(rows.times) else self.reader.read(batch._replace(broken={0: NO_ROW}))
 

@@ -1,4 +1,4 @@
-"""A sheet read a batch at a time, for a model that already knows its sensors. No row can stop it."""
+"""A sheet read a batch at a time, for a model that already knows its sensors."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -15,7 +15,7 @@ from jaxfault.data.clock import Clock, with_days
 from jaxfault.data.columns import check_clocks, first_batch, not_data
 from jaxfault.data.intake import Intake
 from jaxfault.data.labels import Coded, coded, label_cells
-from jaxfault.data.names import folded
+from jaxfault.data.names import folded, listed
 from jaxfault.data.numbers import HUGE, NumberColumn, decimal_marks, is_numeric, is_text
 from jaxfault.data.options import ReadOptions
 from jaxfault.data.roles import find_roles, missing_column, other_clocks
@@ -24,6 +24,7 @@ from jaxfault.data.runs import streaks
 from jaxfault.data.sheet import Batch, Sheet
 from jaxfault.data.status import bad_qualities, worded_as_numbers
 from jaxfault.data.text import NO_ROW
+from jaxfault.errors import InputError
 
 Texts = Shaped[np.ndarray, " row"]  # Python objects
 FEW_ROWS = 64  # up to here, a call for each column costs more than its cells do
@@ -64,10 +65,9 @@ class RowReader:
             raise missing_column(sheet, "label", options.label_column)
         free = ["" if i in roles.values() else name for i, name in enumerate(sheet.columns)]
         self.places = [roles["value"]] if self.is_long else intake.places_in(free, sheet.name)
-        self.other_clocks = other_clocks(first, roles, [i for i, name in enumerate(free) if name])
-        for i, name in enumerate(sheet.columns):
-            if folded(name) in map(folded, options.ignore):
-                self.other_clocks.pop(i, None)
+        unused = {"", *listed(options.ignore), *map(folded, intake.names)}
+        spare = [i for i, name in enumerate(free) if folded(name) not in unused]
+        self.other_clocks = other_clocks(first, roles, spare)
 
         # What this file's own cells show of the decimal mark counts for more than how training's was read.
         marks = [
@@ -88,11 +88,21 @@ class RowReader:
         else:
             clock.unit = "rows"
 
-    def pieces(self, *, with_values: bool = True) -> Iterator[Rows]:
+    def pieces(self, *, with_values: bool = True, live: bool = False) -> Iterator[Rows]:
         for batch in chain([self.first], self.sheet.batches):
-            rows = self.read(batch, with_values)
+            rows = self.read_live(batch) if live else self.read(batch, with_values)
             if len(rows.times):
                 yield rows
+
+    def read_live(self, batch: Batch) -> Rows:
+        """A stream cannot be mended and sent again, so what would refuse a file costs only its row."""
+        try:
+            return self.read(batch)
+        except InputError as error:
+            if len(batch.lines) > 1:
+                return joined_rows(self.read_live(batch.row(row)) for row in range(len(batch.lines)))
+            reason = str(error).removeprefix(f"{self.sheet.place(batch.lines, 0)}: ")
+            return self.read(Batch(batch.lines, [pa.nulls(1, pa.string())] * len(batch.columns), {0: reason}))
 
     def read(self, batch: Batch, with_values: bool = True) -> Rows:
         size, place = len(batch.lines), partial(self.sheet.place, batch.lines)

@@ -17,6 +17,10 @@ class Batch(NamedTuple):
     columns: list[pa.Array]
     broken: Mapping[int, str] = {}  # in a tolerant sheet, rows that were left blank, and why
 
+    def row(self, row: int) -> "Batch":
+        broken = {0: self.broken[row]} if row in self.broken else {}
+        return Batch(self.lines[row : row + 1], [cells[row : row + 1] for cells in self.columns], broken)
+
 
 @dataclass
 class Sheet:
