@@ -62,7 +62,7 @@ class BoostedTrees(Classic):
 
 @dataclass(frozen=True)
 class QDA(Classic):
-    shrinkage: Annotated[float, Meta(gt=0, le=1)] = 1e-3
+    shrinkage: Annotated[float, Meta(gt=0, le=1)] = 1e-5
 
     is_random: ClassVar[bool] = False
 
