@@ -1,5 +1,6 @@
-"""Race Integrated Gradients against Captum, at the CTKAN paper's setting: 8 channels and 32 steps."""
+"""Race Integrated Gradients against Captum at the CTKAN paper's setting: one seed, 8 channels, 32 steps."""
 
+from dataclasses import replace
 from typing import Any
 
 import click
@@ -27,8 +28,8 @@ def _probe(work: Work) -> Any:
     jaxfault.configure()
     network, series = jaxfault.get_model("ctkan").build(CLASSES), work.readings()[0]
     start = jax.jit(lambda key: network.init(key, series[None, : work.window], False))
-    seeds = [start(jax.random.key(seed)) for seed in range(work.seeds)]
-    return Probe(network, jax.tree.map(lambda *leaves: np.stack(leaves), *seeds), series, work.window)
+    variables = jax.tree.map(lambda x: np.asarray(x)[None], start(jax.random.key(0)))
+    return Probe(network, variables, series, work.window)
 
 
 def _ends(work: Work) -> np.ndarray:
@@ -38,8 +39,7 @@ def _ends(work: Work) -> np.ndarray:
 def _our_magnitudes(probe: Any, work: Work) -> np.ndarray:
     from jaxfault.explain.attribution import channel_magnitudes
 
-    ends, channels = (np.tile(x, (work.seeds, 1)) for x in (_ends(work), np.arange(CHANNELS)))
-    return channel_magnitudes(probe, ends, channels, STEPS)[0]
+    return channel_magnitudes(probe, _ends(work)[None], np.arange(CHANNELS)[None], STEPS)[0][0]
 
 
 def _their_magnitudes(peer: Any, work: Work, points: int | None = None, by_hand: bool = False) -> np.ndarray:
@@ -58,7 +58,7 @@ def _their_magnitudes(peer: Any, work: Work, points: int | None = None, by_hand:
 
     if by_hand:  # what Captum cannot do: one forward pass for all the channels
         parts = torch.zeros(CHANNELS, *windows.shape, device=DEVICE)
-        for places in ((torch.arange(STEPS, device=DEVICE) + 0.5) / STEPS).split(4):
+        for places in ((torch.arange(STEPS, device=DEVICE) + 0.5) / STEPS).split(8):
             x = (places[:, None, None, None] * windows).requires_grad_()
             for channel, total in enumerate(channels(x.flatten(0, 1)).sum(0)[:CHANNELS]):
                 parts[channel] += torch.autograd.grad(total, x, retain_graph=True)[0].sum(0) * windows / STEPS
@@ -70,12 +70,11 @@ def _their_magnitudes(peer: Any, work: Work, points: int | None = None, by_hand:
 
 
 def ours(work: Work) -> Contender:
-    probe = _probe(work)
-    return lambda batches: work.seeds * len([_our_magnitudes(probe, work) for _ in range(batches)])
+    probe, whole = _probe(work), replace(work, batch=work.seeds * work.batch)
+    return lambda batches: work.seeds * len([_our_magnitudes(probe, whole) for _ in range(batches)])
 
 
 def theirs(work: Work, threads: int | None = None, **options: Any) -> Contender:
-    """It takes seeds one after another, so one seed's rate is the rate of all."""
     import torch
 
     from benchmarks.peers.torch_models import CTKAN
@@ -93,22 +92,20 @@ def difference_from_captum() -> float:
     from benchmarks.peers.torch_models import CTKAN
     from benchmarks.peers.torch_weights import copy_weights
 
-    work = Work("ctkan", seeds=1, batch=8)
+    work = Work("ctkan", batch=8)
     probe, peer = _probe(work), CTKAN(work.sensors, CLASSES)
     copy_weights("ctkan", jax.tree.map(lambda x: x[0], probe.variables), peer)
     expected = _their_magnitudes(peer, work)
-    return float(abs(_our_magnitudes(probe, work)[0] - expected).sum() / expected.sum())
+    return float(abs(_our_magnitudes(probe, work) - expected).sum() / expected.sum())
 
 
 @click.command(help=__doc__)
 @click.option("--against", "rivals", type=click.Choice(list(SETUPS)), multiple=True, help="By default, all.")
 @click.option("--seconds", default=6.0, help="How long to time each contender, at the least.")
 def main(rivals: tuple[str, ...], seconds: float) -> None:
-    work = Work("ctkan", seeds=cores(), batch=32)
-    print(
-        f"{cores()} cores, as many seeds, batches of {work.batch} windows. The time is the median of three."
-    )
-    print(f"{'':15}{'ms a window':>12}{'s a seed':>10}{'x jaxfault':>12}{'set-up s':>10}{'peak GB':>9}")
+    work = Work("ctkan", seeds=cores(), batch=16)  # a "seed" is here one core's part of the windows
+    print(f"{cores()} cores, with {work.batch} windows for each. The time is the median of three.")
+    print(f"{'':15}{'ms a window':>12}{'s, 2,000':>10}{'x jaxfault':>12}{'set-up s':>10}{'peak GB':>9}")
     times = {}
     for name in dict.fromkeys(("jaxfault", *(rivals or SETUPS))):
         milliseconds, setup, peak = measure(SETUPS[name], work, seconds)

@@ -5,7 +5,7 @@ import pandas as pd
 from jaxtyping import Float
 
 from jaxfault.explain.probe import Probe
-from jaxfault.explain.ranking import agreement, faithfulness, in_rank_order, rank_directions, standing
+from jaxfault.explain.ranking import in_rank_order, rank_directions, ranking_checks, standing
 from jaxfault.explain.survey import Survey, time_bins
 from jaxfault.explain.tables import ALL, Tables, long_table, over_seeds
 from jaxfault.models.prior_table import PRIORS
@@ -52,10 +52,10 @@ def _sensor_tables(probe: Probe, survey: Survey, weights: Weights) -> Tables:
         "attention_sensors": long_table(
             {"label": names} | axis, **over_seeds("attention", by_class), **standing(by_class)
         ),
+        **ranking_checks("attention_sensors", probe, survey.sampler, by_class, names),
         "attention_sensor_samples": _by_sample(survey, weights, axis),
         "attention_top": in_rank_order(long_table({"label": [ALL]} | axis, **intervals, **standing(overall))),
-        "attention_agreement": agreement(np.concatenate([overall[:, None], by_class], 1), [ALL, *names]),
-        "attention_faithfulness": faithfulness(probe, survey.sampler, by_class),
+        **ranking_checks("attention_top", probe, survey.sampler, overall[:, None], [ALL]),
     }
     fitted = probe.variables.get("fitted", {})
     if names := [name for name in PRIORS if name in fitted and fitted[name].shape == overall.shape]:

@@ -6,14 +6,14 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxfault.errors import InputError
-from jaxfault.explain.gradients import Attributions, integrated_gradients
-from jaxfault.explain.inside import look_inside
+from jaxfault.explain.gradients import Attributions
+from jaxfault.explain.inside import Inside, look_inside
 from jaxfault.explain.probe import Member, Probe
-from jaxfault.explain.ranking import agreement, faithfulness, in_rank_order, ranks, standing
+from jaxfault.explain.ranking import in_rank_order, ranking_checks, ranks, standing
 from jaxfault.explain.sampling import Pairs, Purpose, Sampler
 from jaxfault.explain.tables import ALL, Tables, class_sums, long_table, over_seeds, ratio
+from jaxfault.explain.tracing import trace_to_sensors
 from jaxfault.models.own import users_mistake
-from jaxfault.training.forward import Batch
 
 LEADERS, WORST_GAP = 3, 0.5
 WITHOUT_GRADIENTS = "--only kan,attention,features"
@@ -51,20 +51,21 @@ def class_tables(probe: Probe, sampler: Sampler, each: int, steps: int) -> Table
     return {
         "sensors": table,
         "sensors_top": table[table["rank"] <= LEADERS].reset_index(drop=True),
-        "sensors_agreement": agreement(scores, names),
-        "sensors_faithfulness": faithfulness(probe, sampler, scores),
+        **ranking_checks("sensors", probe, sampler, scores, names),
     }
 
 
 def _attribute_classes(member: Member, pairs: Pairs, steps: int) -> Attributions:
-    def log_odds(windows: Batch) -> Float[Array, "batch 1"]:
+    def log_odds(inside: Inside) -> Float[Array, "batch 1"]:
         # Unlike a logit, it ignores what moves all classes alike. Unlike a probability, it does not saturate.
-        logits = member(windows).logits
+        logits = inside.logits
         is_own = jax.nn.one_hot(pairs.labels, logits.shape[1], dtype=bool)
         rest = jax.nn.logsumexp(jnp.where(is_own, -jnp.inf, logits), axis=1, keepdims=True)
         return jnp.where(is_own, logits, 0).sum(1, keepdims=True) - rest
 
-    return integrated_gradients(log_odds, member.windows(pairs.ends), member.windows(pairs.baselines), steps)
+    return trace_to_sensors(
+        member, log_odds, member.windows(pairs.ends), member.windows(pairs.baselines), steps
+    )
 
 
 def channel_magnitudes(
@@ -85,11 +86,11 @@ def channel_magnitudes(
 def _attribute_channels(member: Member, items: tuple[Array, Array], steps: int) -> Attributions:
     ends, channels = items
 
-    def chosen(windows: Batch) -> Float[Array, "batch channel"]:
-        return jnp.take_along_axis(member(windows).kan[0].inputs, channels, axis=1).astype(jnp.float32)
+    def chosen(inside: Inside) -> Float[Array, "batch channel"]:
+        return jnp.take_along_axis(inside.kan[0].inputs, channels, axis=1).astype(jnp.float32)
 
     windows = member.windows(ends)
-    return integrated_gradients(chosen, windows, jnp.zeros_like(windows), steps)
+    return trace_to_sensors(member, chosen, windows, jnp.zeros_like(windows), steps)
 
 
 def channel_tables(
@@ -115,8 +116,7 @@ def channel_tables(
     return {
         "channels": by_channel,
         "channels_top": in_rank_order(overall),
-        "channels_agreement": agreement(scores, [ALL]),
-        "channels_faithfulness": faithfulness(probe, sampler, scores),
+        **ranking_checks("channels_top", probe, sampler, scores, [ALL]),
     }
 
 

@@ -114,7 +114,7 @@ class Job:
             channels = min(settings.channels, parts.kan[0].inputs.shape[1])
             costs |= {"kan": 0, "channels": settings.channel_windows * (1 + channels) * settings.steps + test}
         if any(x is not None for x in (parts.self_attention, parts.sensor_attention, parts.time_attention)):
-            costs["attention"] = test * (parts.sensor_attention is not None)
+            costs["attention"] = 2 * test * (parts.sensor_attention is not None)
         return costs | {"features": 0}
 
     def _analyse(self) -> tuple[Tables, dict[int, list[KANLayer]]]:

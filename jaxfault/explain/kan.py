@@ -132,7 +132,7 @@ def kan_tables(layers: dict[int, list[KANLayer]], edges: Sequence[Edge]) -> Tabl
     if edges:
         chosen = [
             _curves(shown[n], channel, [output]).assign(layer=n)
-            for n, channel, output in dict.fromkeys(edges)
+            for n, channel, output in dict.fromkeys(map(tuple, edges))
         ]
         tables["kan_edges"] = pd.concat(chosen, ignore_index=True)
     return tables

@@ -59,7 +59,9 @@ class Probe:
         self.network, self.variables, self.series, self.length = network, variables, series, length
         self.seeds = len(jax.tree.leaves(variables)[0])
         self.progress = Passes("", 0, show=False)
-        self._placement = Placement(self.seeds)
+        # Devices that no seed needs take a part of each seed's windows.
+        self._copies = max(jax.device_count() // self.seeds, 1)
+        self._placement = Placement(self.seeds * self._copies)
         self._compiled: dict[tuple, Callable[..., Any]] = {}
 
     @cached_property
@@ -79,7 +81,7 @@ class Probe:
         Items and results are arrays of `seed window ...`. A window costs `passes` through the network.
         """
         count = jax.tree.leaves(items)[0].shape[1]
-        size = self._batch_size(count)
+        size = self._copies * self._batch_size(-(-count // self._copies))
         if (key := (function, *settings.items())) not in self._compiled:
             one_seed = partial(self._one_seed, partial(function, **settings))
             self._compiled[key] = self._placement.over_seeds(one_seed)
@@ -87,14 +89,16 @@ class Probe:
         for start in range(0, count, size):
             done = min(size, count - start)
             batch = jax.tree.map(itemgetter(np.s_[:, np.arange(start, start + size) % count]), items)
+            batch = _regrouped(batch, self._placement.seeds)
             results = self._compiled[key]((variables, self._placement.scatter(batch)), series)
-            results = jax.tree.map(itemgetter(np.s_[:, :done]), self._placement.collect(results))
+            results = _regrouped(self._placement.collect(results), self.seeds)
             (self.progress.advance if start else self.progress.advance_untimed)(done * passes)
-            yield slice(start, start + done), results
+            yield slice(start, start + done), jax.tree.map(itemgetter(np.s_[:, :done]), results)
 
     @cached_property
     def _on_devices(self) -> tuple[Variables, Array]:
-        return self._placement.scatter(self.variables), self._placement.replicate(self.series)
+        variables = jax.tree.map(lambda x: np.repeat(x, self._copies, axis=0), self.variables)
+        return self._placement.scatter(variables), self._placement.replicate(self.series)
 
     def _batch_size(self, count: int) -> int:
         """Batches of one size that waste little on padding."""
@@ -107,3 +111,8 @@ class Probe:
         # Around the backward pass too. Lower precision would drown the small attributions.
         with jax.default_matmul_precision("float32"):
             return function(Member(self.network, variables, series, self.length), items)
+
+
+def _regrouped(tree: Any, groups: int) -> Any:
+    """Arrays of `group window ...`, with their windows cut into another number of groups."""
+    return jax.tree.map(lambda x: x.reshape(groups, -1, *x.shape[2:]), tree)

@@ -9,7 +9,7 @@ from scipy.stats import rankdata
 
 from jaxfault.explain.probe import Member, Probe
 from jaxfault.explain.sampling import Pairs, Purpose, Sampler
-from jaxfault.explain.tables import ALL, long_table, over_seeds, ratio
+from jaxfault.explain.tables import ALL, Tables, long_table, over_seeds, ratio
 
 Scores = Float[np.ndarray, "seed row sensor"]  # a row is a class, or all of them; higher ranks first
 
@@ -46,6 +46,14 @@ def rank_directions(scores: Float[np.ndarray, "... sensor"]) -> Float[np.ndarray
     """Unit vectors whose dot product is Spearman's correlation. Equal scores correlate with nothing."""
     centred = rankdata(scores, axis=-1) - (scores.shape[-1] + 1) / 2
     return ratio(centred, np.linalg.norm(centred, axis=-1, keepdims=True))
+
+
+def ranking_checks(name: str, probe: Probe, sampler: Sampler, scores: Scores, labels: list[str]) -> Tables:
+    """Every ranking comes with both."""
+    return {
+        f"{name}_agreement": agreement(scores, labels),
+        f"{name}_faithfulness": faithfulness(probe, sampler, scores),
+    }
 
 
 def agreement(scores: Scores, labels: list[str]) -> pd.DataFrame:

@@ -66,7 +66,8 @@ class Sampler:
         """Training windows of normal operation. Normal operation itself is set against all the rest."""
         train, normal = self.windows.train, self.windows.dataset.normal
         labels = self.windows.labels[train]
-        choices = (train[(labels == normal) & (labels != label)], train[labels != label], train)
+        usual = () if label == normal else (train[labels == normal], self.windows.train_pre_onset)
+        choices = (*usual, train[labels != label], train)
         return next(ends for ends in choices if len(ends))
 
     def randoms(self, purpose: Purpose) -> list[np.random.Generator]:

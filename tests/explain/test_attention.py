@@ -63,4 +63,4 @@ def test_time_attention_is_a_distribution_over_the_rows_of_named_windows(explana
 def test_each_table_has_a_figure_with_real_names(explanation, tmp_path):
     for exhibit in exhibits(explanation):
         save_figure(exhibit, [file := tmp_path / f"{exhibit.name}.svg"])
-        assert any(name in file.read_text() for name in ("fouling", "pressure", "uncertainty"))
+        assert any(name in file.read_text() for name in ("fouling", "pressure", "uncertainty", "All classes"))

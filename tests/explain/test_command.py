@@ -74,7 +74,7 @@ def curvy(folder):
         patch.setattr(
             "jaxfault.report.explanations.write.write_report", lambda folder: None
         )  # `printed` does
-        (explanation,) = write_explanations(folder, CURVY, edges=[(0, 1, 2)], seed=1, **SMALL)
+        (explanation,) = write_explanations(folder, CURVY, edges=[[0, 1, 2]], seed=1, **SMALL)
         return explanation
 
 

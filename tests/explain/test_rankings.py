@@ -121,6 +121,23 @@ def test_a_seeds_windows_depend_on_its_number_alone(windows):
     assert (among.ends[0] != among.ends[1]).any()
 
 
+def test_one_seed_shares_its_windows_among_the_devices_and_gets_them_back_in_order(windows):
+    probe, ends = (
+        Probe(Linear(), {"params": {"slopes": SLOPES[:1]}}, windows.series, LENGTH),
+        windows.test[:37],
+    )
+    batches = probe.batches(lambda member, ends: member(member.windows(ends)).logits[:, 1], ends[None], 1)
+    places, parts = zip(*batches, strict=True)
+    assert places == (slice(0, 16), slice(16, 32), slice(32, 37))  # eight for each of two devices
+    np.testing.assert_allclose(np.concatenate(parts, 1)[0], means(windows, ends) @ SLOPES[0], atol=1e-5)
+
+
+def test_rows_before_an_onset_stand_for_normal_where_no_run_is_normal(windows):
+    is_normal = windows.labels[windows.train] == 0
+    odd = replace(windows, train=windows.train[~is_normal], train_pre_onset=windows.train[is_normal])
+    assert np.isin(Sampler(odd, [0]).pairs(5, Purpose.CLASSES, [1]).baselines, odd.train_pre_onset).all()
+
+
 def test_a_class_without_test_windows_and_a_plant_without_normal_ones(windows):
     test = windows.test[windows.labels[windows.test] == 0]
     odd = replace(windows, test=test, dataset=replace(windows.dataset, normal=None))

@@ -1,5 +1,7 @@
 """Integrated Gradients: from classes, and from KAN channels, to sensors."""
 
+import textwrap
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -10,12 +12,10 @@ from matplotlib.patches import Patch
 from jaxfault.report.exhibit import COLOURS, Exhibit
 from jaxfault.report.explanations.drawing import (
     PALE,
-    ROW,
     SMALL,
     TOP_SENSORS,
     View,
     interval_lines,
-    lines,
     matrix,
     name_rows,
     of_sensors,
@@ -58,28 +58,22 @@ def by_class(view: View) -> Exhibit:
 
 
 def leaders(view: View) -> Exhibit:
-    groups = [rows for _, rows in view.table.groupby("label", sort=False)]
-    across = 1 if len(groups) < 8 else 2
-    down, size = lines(len(groups), across), len(groups[0]) + 1
+    by_rank, classes = dict(list(view.table.groupby("rank"))), view.table.label.unique()
+    places = np.arange(len(classes))
 
     def draw(figure: Figure) -> None:
-        for column, axes in enumerate(panels(figure, across, across, sharex=True)):
-            own = groups[column * down :][:down]
-            titles = [
-                title
-                for rows in own
-                for title in (*view.names.classes(rows.label[:1], 48), *view.names.sensors(rows.sensor))
-            ]
-            name_rows(axes, titles, size=5.6 if across > 1 else SMALL)
-            for heading in axes.get_yticklabels()[::size]:
-                heading.set_fontweight("bold")
-            places = [place for place in range(len(titles)) if place % size]
-            _bars(axes, places, pd.concat(own), "attribution")
+        grid = panels(figure, len(by_rank), len(by_rank), sharex=True, sharey=True)
+        name_rows(grid[0], [textwrap.fill(title, 26) for title in view.names.classes(classes)], "Class")
+        for axes, (rank, rows) in zip(grid, by_rank.items(), strict=True):
+            _bars(axes, places + 0.2, rows, "attribution", 0.3)
+            for place, title in enumerate(view.names.sensors(rows.sensor, 43)):
+                spot = axes.get_yaxis_transform()
+                axes.text(0.02, place - 0.12, title, size=5.5, transform=spot, in_layout=False)
             axes.set(
-                xlabel="Attribution (log-odds)" if across == 1 else "Attribution\n(log-odds)",
-                ylim=(down * size - 0.5, -0.5),
+                title=f"Rank {rank}",
+                xlabel="Attribution (log-odds)",
+                xlim=min(view.table.attribution.min(), 0),
             )
-            axes.tick_params(axis="y", length=0)
         _bar_legend(figure, view)
 
     caption = (
@@ -87,7 +81,9 @@ def leaders(view: View) -> Exhibit:
         + " with its 95% interval" * view.has_intervals
         + ". Where all of a class's bars are short, the model has found little, and their order is noise."
     )
-    return view.exhibit("the leading sensors of each class", caption, draw, down * size * 0.9 * ROW + 0.9)
+    return view.exhibit(
+        "the leading sensors of each class", caption, draw, 2 * rows_height(len(classes)) + 0.9
+    )
 
 
 def by_channel(view: View) -> Exhibit:
@@ -117,7 +113,7 @@ def behind_channels(view: View) -> Exhibit:
     def draw(figure: Figure) -> None:
         share, count = figure.subplots(1, 2, sharey=True, width_ratios=[2, 1])
         name_rows(share, view.names.sensors(table.sensor), of_sensors(len(table), view))
-        _bars(share, range(len(table)), table, "share")
+        _bars(share, np.arange(len(table)), table, "share")
         share.set_xlabel("Share of attribution (%)")
         count.barh(range(len(table)), table.channels_in_top_5, color=COLOURS[2])
         count.set_xlabel("Channels that have it\nin their top 5")
@@ -134,8 +130,9 @@ def behind_channels(view: View) -> Exhibit:
     )
 
 
-def _bars(axes: Axes, places: range | list[int], table: pd.DataFrame, name: str) -> None:
-    axes.barh(places, table[name], color=[COLOURS[0] if share > 0.5 else PALE for share in table.seeds_top])
+def _bars(axes: Axes, places: np.ndarray, table: pd.DataFrame, name: str, height: float = 0.8) -> None:
+    colours = [COLOURS[0] if share > 0.5 else PALE for share in table.seeds_top]
+    axes.barh(places, table[name], height, color=colours)
     interval_lines(axes, places, table, name)
     axes.grid(axis="x")
 

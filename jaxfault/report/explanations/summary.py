@@ -38,13 +38,13 @@ def describe(explanation: Explanation, stamp: str = "") -> str:
         "class",
         "first sensor",
         "first in\nseeds",
-        "proba-\nbility",
+        "P(fault)\nas it is",
         f"top {held}\nheld",
         "random\nheld",
     ]
     notes = [
-        "The probability is the true fault's: as it is, then with the top sensors or as many random ones "
-        "held at normal. "
+        "P(fault) is the probability of the true fault: as it is, then with the top sensors or as many "
+        "random ones held at normal. "
         "Rely on a ranking only where the seeds agree and holding the top lowers it more.",
         completeness(firsts.gap, explanation.settings.steps),
         *_remarks(explanation),
@@ -54,15 +54,13 @@ def describe(explanation: Explanation, stamp: str = "") -> str:
 
 def _remarks(explanation: Explanation) -> Iterator[str]:
     tables = explanation.tables
-    for name, words, held in (
-        ("channels", "Behind the KAN's curves", "these"),
-        ("attention", "Most sensor attention", "each fault's own top sensors"),
-    ):
-        if f"{name}_top" in tables:
+    rankings = {"channels_top": "Behind the KAN's curves", "attention_top": "Most sensor attention"}
+    for name, words in rankings.items():
+        if name in tables:
             tested = _tested(explanation, name).loc[ALL].to_dict()
-            leaders = tables[f"{name}_top"].sensor[: int(tested["held"])]
+            leaders = tables[name].sensor[: int(tested["held"])]
             yield (
-                f"{words}: {', '.join(leaders)}. Holding {held} at normal lowers the probability "
+                f"{words}: {', '.join(leaders)}. Holding these at normal lowers the probability "
                 f"by {tested['fall']:.2f}, against {tested['fall_random']:.2f} for random ones."
             )
     if "kan_grid" in tables:

@@ -8,13 +8,14 @@ from jaxfault.report.explanations.drawing import GREY, ROW, View, mark_style, na
 
 RANKINGS = {
     "sensors": "class attribution",
-    "channels": "channel attribution",
-    "attention": "sensor attention",
+    "channels_top": "channel attribution",
+    "attention_sensors": "each class's attention",
+    "attention_top": "overall attention",
 }
 
 
 def _ranking(view: View) -> str:
-    return RANKINGS[view.name.partition("_")[0]]
+    return RANKINGS[view.name.rpartition("_")[0]]
 
 
 def agreement(view: View) -> Exhibit:

@@ -1,0 +1,61 @@
+"""From any output of a network back to the raw sensors, through the front end if there is one.
+
+The front end takes small differences of sensors that move together. Gradients through it would give such
+sensors large attributions that cancel, and put one of them first for many faults. So Integrated Gradients
+stops at the departures, and each departure passes its attribution on to the sensors that moved it.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from jaxfault.explain.gradients import Attributions, integrated_gradients
+from jaxfault.explain.inside import Inside
+from jaxfault.explain.probe import Member
+from jaxfault.models.front_end import BehindFrontEnd
+from jaxfault.training.forward import Batch, Variables
+
+
+def trace_to_sensors(
+    member: Member,
+    outputs: Callable[[Inside], Float[Array, "batch output"]],
+    windows: Batch,
+    baselines: Batch,
+    steps: int,
+) -> Attributions:
+    if not isinstance(network := member.network, BehindFrontEnd):
+        return integrated_gradients(lambda x: outputs(member(x)), windows, baselines, steps)
+    constants = member.variables["fitted"]["departures"]
+    end, start = (_departures(network, constants, x) for x in (windows, baselines))
+    found = trace_to_sensors(member._replace(network=network.network), outputs, end, start, steps)
+
+    def pass_on(window: tuple[Array, Array]) -> Float[Array, "output sensor"]:
+        change, by_departure = window
+        return by_departure @ _shares(network, constants, change).T
+
+    return found._replace(by_sensor=jax.lax.map(pass_on, (windows - baselines, found.by_sensor)))
+
+
+def _departures(network: BehindFrontEnd, constants: Variables, windows: Batch) -> Any:
+    return network.apply(
+        {"fitted": {"departures": constants}}, method=lambda own: own.departures(windows.T).T
+    )
+
+
+def _shares(
+    network: BehindFrontEnd, constants: Variables, change: Float[Array, "time sensor"]
+) -> Float[Array, "sensor departure"]:
+    """By the square of each sensor's part in a departure. One that works against it has no share."""
+    weights, sensors = {name: x for name, x in constants.items() if name != "mean"}, change.shape[1]
+
+    def energy(weights: Variables) -> Array:
+        return jnp.square(_departures(network, weights | {"mean": jnp.zeros(sensors)}, change[None])).sum()
+
+    # A weight times its slope is its part in the energy, and each joins one sensor to one departure.
+    by_weight = jax.tree.map(jnp.multiply, weights, jax.grad(energy)(weights))
+    parts = jnp.concatenate(list(by_weight.values())).reshape(-1, sensors, sensors).sum(0)
+    squares = jnp.square(jax.nn.relu(parts))
+    return squares / jnp.maximum(squares.sum(0, keepdims=True), jnp.finfo(squares.dtype).tiny)
