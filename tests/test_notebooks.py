@@ -9,7 +9,7 @@ from nbclient import NotebookClient
 from tests.plants import plant
 
 SMALL = {
-    "sweep": "FOLDER = '.'; SWEEP |= dict(models='mlp', data='plant.csv', seeds=2, window=5)",
+    "sweep": "FOLDER = '.'; SWEEP |= dict(models='mlp,qda', data='plant.csv', seeds=2, window=5)",
     "own_model": "SWEEP |= dict(seeds=2, epochs=1)",
 }
 
@@ -25,4 +25,4 @@ def test_a_notebook_ends_with_its_table(path, tmp_path):
     NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     assert any("mean ± SD over seeds" in output.get("text", "") for output in outputs)
-    assert any("image/png" in output.get("data", ()) for output in outputs) == (path.stem == "sweep")
+    assert any("Learning curves" in str(output.get("data")) for output in outputs) == (path.stem == "sweep")

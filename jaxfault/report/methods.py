@@ -67,7 +67,8 @@ def _training(settings: dict[str, Any], seeds: list[int]) -> str:
             f"{settings['learning_rate']:g} and weight decay {settings['weight_decay']:g}, keeping the "
             f"weights with the best validation {settings['monitor'].replace('_f', '-F')}"
         )
-    return f"{numbers}, windows of {settings['window']} rows, {how}{scored}"
+    read = " as departures from normal behaviour" * (settings.get("front_end") == "departures")
+    return f"{numbers}, windows of {settings['window']} rows{read}, {how}{scored}"
 
 
 def study_text(subject: Subject) -> str:

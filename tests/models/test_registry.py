@@ -37,7 +37,7 @@ def test_the_command_lists_every_model():
 
 
 def test_settings_are_read_from_text_and_reach_only_the_models_that_have_them():
-    ctkan, cnn = choose_models("CTKAN, cnn1d", {"grid": "7", "learning_rate": "3e-4"}, quick=False)
+    ctkan, cnn = choose_models("CTKAN, cnn1d", {"grid": "7", "learning_rate": ".0003"}, quick=False)
     assert (ctkan.options, cnn.options) == ({"grid": 7}, {})
     assert ctkan.recipe.learning_rate == cnn.recipe.learning_rate == 3e-4
     assert get_model("sau-pga").with_settings(attention="false").options == {"attention": False}

@@ -14,7 +14,7 @@ from jaxfault.training.fitting import fitted_constants
 from jaxfault.training.loop import SeedGroup
 from tests.plants import TINY, plant
 
-NETWORKS = [model for model in MODELS.values() if not model.weights_from]
+NETWORKS = [model for model in MODELS.values() if model.is_flax and not model.weights_from]
 
 
 @pytest.fixture(scope="module")
