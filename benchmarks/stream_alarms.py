@@ -1,11 +1,10 @@
 """Whether alarms keep their budget, and whether a fault that training never saw is called unknown.
 
 python -m benchmarks.stream_alarms budget ricker BUNDLE...    on fresh simulated normal runs
-python -m benchmarks.stream_alarms unknown sim-ricker FOLDER  leaves out every fourth fault, in four turns
+python -m benchmarks.stream_alarms unknown braatz FOLDER      leaves out every fourth fault, in four turns
 """
 
 import io
-from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -14,7 +13,7 @@ import pandas as pd
 import jaxfault
 from jaxfault import tep
 
-TURNS = 4
+TURNS, FRESH = 4, 2027  # no built-in data set has that seed
 
 
 @click.group()
@@ -27,32 +26,30 @@ def main() -> None:
 @click.argument("bundles", nargs=-1)
 @click.option("--runs", default=30, help="Of 48 h each.")
 def budget(control: str, bundles: tuple[str, ...], runs: int) -> None:
-    fresh = tep.to_table(tep.simulate(control, faults=[0], runs=runs, seed=2027))
+    fresh = tep.to_table(tep.simulate(control, faults=[0], runs=runs, seed=FRESH))
     for bundle in bundles:
         backtest = jaxfault.diagnose(bundle, fresh, io.StringIO(), progress=False)
         print(f"{bundle}: {str(backtest).splitlines()[-1]}")
 
 
 @main.command()
-@click.argument("data")
+@click.argument("control")
 @click.argument("folder", type=Path)
-@click.option("--model", default="cnn1d")
+@click.option("--model", default="departure")
 @click.option("--seeds", default=3)
-def unknown(data: str, folder: Path, model: str, seeds: int) -> None:
-    dataset = jaxfault.load(data)
-    tested = replace(dataset, runs=tuple(run for run in dataset.runs if run.split == "test"))
-    labels = [dataset.classes[label] for run in tested.runs for label in run.labels]
-    found = []
+def unknown(control: str, folder: Path, model: str, seeds: int) -> None:
+    dataset, found = jaxfault.load(f"sim-{control}"), []
+    fresh = tep.to_table(tep.simulate(control, faults=range(21), runs=2, seed=FRESH))
     for turn in range(TURNS):
         kept = [name for name in dataset.classes if name == "0" or int(name) % TURNS != turn]
         trained = jaxfault.run_sweep(
             model, dataset, seeds=seeds, quick=True, faults=kept, out=folder / str(turn), report=False
         )
         bundle = jaxfault.export_bundle(trained, folder / f"bundle-{turn}", data=dataset, replace=True)
-        answers = jaxfault.Diagnoser(bundle).diagnose(tested).assign(label=labels)
+        answers = jaxfault.Diagnoser(bundle).diagnose(fresh).assign(label=fresh["label"].astype(str))
         sure = (answers["confidence"] >= bundle.manifest.model.review_below) & (answers["likeliest"] != "0")
         answers = answers.assign(trained=answers["label"].isin(kept), without_the_check=sure)
-        found.append(answers.dropna(subset="confidence"))
+        found.append(answers[~answers["diagnosis"].isin(["warming up", "bad data"])])
     rows = pd.concat(found, ignore_index=True)
     rows = rows.assign(
         unknown=rows["diagnosis"] == "unknown",

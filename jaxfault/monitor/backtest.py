@@ -15,7 +15,7 @@ from jaxfault.data.rows import Rows
 from jaxfault.data.runs import streaks, stretches
 from jaxfault.monitor.alarms import day_of
 from jaxfault.monitor.bundle import Manifest
-from jaxfault.monitor.diagnoser import UNJUDGED, Answers
+from jaxfault.monitor.diagnoser import UNJUDGED, UNKNOWN, Answers
 from jaxfault.stats.arrays import ratio
 
 SAMPLED_ROWS = 4000  # a timeline shows from this many to twice as many, however long the data is
@@ -183,8 +183,11 @@ class Backtest:
         summary = f"{counted(len(events), 'event')}{': ' * bool(outcomes)}{outcomes}."
         if len(caught := events[events["outcome"] == CAUGHT]):
             summary += f" Median delay {_span(caught['delay_rows'].median(), seconds)}."
-            if len(self.manifest.classes) > 1:
-                summary += f" Named rightly: {(caught['diagnosis'] == caught['label']).sum():,}."
+            trained = caught["label"].isin(self.manifest.classes)
+            right = caught["diagnosis"] == caught["label"].where(trained, UNKNOWN)
+            for words, own in (("Trained faults named rightly", trained), ("Others unknown", ~trained)):
+                if own.any() and len(self.manifest.classes) > 1:
+                    summary += f" {words}: {right[own].sum():,} of {own.sum():,}."
         lines += [""] * bool(lines) + [summary]
         if self.normal_rows:
             budget = f" (budget {self.manifest.budget.rate:.3g})" if self.manifest.budget else ""

@@ -21,7 +21,8 @@ STORED_NUMBERS = 10_000_000  # fewer are kept where there are very many sensors 
 MOST_PREDICTED = 1000  # sensors; the model of normal behaviour grows with their square
 RIDGE = 0.02  # variance in every direction, in units of normal operation's
 SEVERITY = 0.5  # the SD of a fault's strength, as a share of its mean
-COVERED, MARGIN = 0.99, 1.2  # a limit is this much more than covers that share of the class's validation
+COVERED = 0.99  # of a class's validation windows, by its limits
+MARGIN = 2  # a limit is raised by this share, over the root of the independent windows that showed it
 FAINT = 10  # SDs; a larger departure also shows in the readings, and spreads to the sensors that they predict
 
 
@@ -122,9 +123,11 @@ def fit_profiles(windows: Windows) -> Profiles:
         profiles.directions[label, :, : scaled.shape[1]] = scaled
         profiles.examples[label] = np.resize(offsets, (kept, width))
         profiles.sizes[label] = np.square(profiles.examples[label]).sum(1)
-        others = _spread_out(validation[labels[validation] == label], room)
-        found = profiles.distances(described(others), label) if len(others) else np.full((1, 2), 1e30)
-        profiles.limits[label] = MARGIN * np.quantile(found, COVERED, axis=0)
+        profiles.limits[label] = 1e30
+        if len(others := validation[labels[validation] == label]):
+            found = profiles.distances(described(_spread_out(others, room)), label)
+            margin = 1 + MARGIN / np.sqrt(min(len(others) / windows.length, 100))
+            profiles.limits[label] = margin * np.quantile(found, COVERED, axis=0)
     return profiles
 
 
