@@ -109,7 +109,8 @@ class Comparison:
             unit, values = Unit.of(scores, key), scores.by_seed(key)[means.index]
             numbers[[key, f"{key}_sd"]] = values.agg(["mean", "std"]).T
             higher = contest.sign > 0 if key == contest.key else metric_named(key).higher_is_better
-            is_best = (numbers[key] == numbers[key].agg("max" if higher else "min")) & (len(means) > 1)
+            is_best = numbers[key] == numbers[key].agg("max" if higher else "min")
+            is_best &= not is_best.all()
             cells = [
                 (Best if is_best[model] else str)(unit.mean_and_sd(values[model])) for model in means.index
             ]
