@@ -102,7 +102,8 @@ def read_study(name: str | Path) -> Study:
 
 
 def _study(written: dict[str, Any], folder: Path) -> Study:
-    values = _keyed(written)
+    if not (values := _keyed(written)):
+        raise InputError('It is empty. Give it at least its models, as in models = ["departure"].')
     for key, value in values.items():
         for table, names in (("settings", Recipe.__annotations__), ("reading", ReadOptions.__annotations__)):
             if key in names:

@@ -136,3 +136,9 @@ def test_a_failing_configuration_loses_no_other_and_can_be_put_right(tmp_path, m
 def test_an_unknown_study_names_the_likely_one():
     with pytest.raises(InputError, match="Did you mean 'ctkan-main'"):
         read_study("ctkan-mian.toml")
+
+
+def test_an_empty_study_does_not_start_the_default_job(study):
+    study.write_text("")
+    with pytest.raises(InputError, match="It is empty"):
+        read_study(study)
