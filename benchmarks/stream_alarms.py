@@ -13,7 +13,7 @@ import pandas as pd
 import jaxfault
 from jaxfault import tep
 
-TURNS, FRESH = 4, 2027  # no built-in data set has that seed
+TURNS, FRESH = 4, 2028  # no built-in data set has that seed
 
 
 @click.group()

@@ -26,7 +26,7 @@ from jaxfault.monitor.bundle import Bundle, Manifest, NetworkSettings, check_des
 from jaxfault.monitor.classifier import PROBE, PROFILES, WEIGHTS, Classifier
 from jaxfault.monitor.detector import Piece, windows_at
 from jaxfault.monitor.ensemble import Ensemble
-from jaxfault.monitor.normal import normal_spans
+from jaxfault.monitor.normal import normal_spans, unsettled
 from jaxfault.monitor.novelty import fit_profiles
 from jaxfault.progress import progress_bar
 from jaxfault.results.folder import ENSEMBLE, Seed, SweepFolder
@@ -86,8 +86,9 @@ def export_bundle(
             "No class is normal operation, so there are no alarms. To have them, train with --normal-label."
         ]
     else:
-        ends = np.union1d(windows.validation, windows.validation_pre_onset)
-        held_out = [(series, own) for own in _unbroken(ends[windows.labels[ends] == dataset.normal], windows)]
+        ends = windows.validation[windows.labels[windows.validation] == dataset.normal]
+        history = [own[unsettled(len(own)) :] for own in _unbroken(windows.validation_pre_onset, windows)]
+        held_out = [(series, own) for own in (*_unbroken(ends, windows), *history)]
         held_out += [] if normal is None else _more_normal(normal, intake, windows)
         held_out = _enough(held_out, AMPLE_ALARMS * day_of(intake.row_seconds)[0] / (false_alarms or 1))
         if not held_out:

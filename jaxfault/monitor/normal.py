@@ -94,6 +94,14 @@ def fit_monitor(
     return save_bundle(path, manifest, pca._asdict())
 
 
+def unsettled(rows: int) -> int:
+    """How many of the rows before a fault's onset set no limit, where they are a benchmark's history.
+
+    Its runs start from a steady state. They are calmer than a plant is, and there are many of them.
+    """
+    return rows // 2
+
+
 def normal_spans(dataset: Dataset, length: int) -> list[Span]:
     """The stretches of normal operation that hold a window, outside any official test split."""
     if dataset.normal is None:
@@ -103,6 +111,8 @@ def normal_spans(dataset: Dataset, length: int) -> list[Span]:
     spans = []
     for i, run in enumerate(dataset.runs):
         normal = (run.labels == dataset.normal) & (run.split != "test")
+        if dataset.pre_onset == "history" and not normal.all():
+            normal[: unsettled(int(normal.argmin()))] = False
         for start, stop in find_frozen(run.values).plant if normal.any() else ():
             normal[start:stop] = False  # a logger that repeats itself would pass for a very calm plant
         spans += [Span(i, a, b) for a, b in stretches(normal) if normal[a] and b - a >= length]
