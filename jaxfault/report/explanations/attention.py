@@ -38,6 +38,12 @@ def _even(view: View, axis: str) -> str:
     return f"Even attention would be {1 / count:.3g}."
 
 
+def _map_scale(view: View) -> dict[str, float]:
+    """The values present, but never so narrow a range that rounding would look like a pattern."""
+    even, weights = 1 / view.explanation.window, view.table.attention
+    return {"vmin": min(weights.min(), 0.95 * even), "vmax": max(weights.max(), 1.05 * even)}
+
+
 def _square(axes: Axes, rows: pd.DataFrame, **style: Any) -> Any:
     wide = matrix(rows, "query", "key", "attention")
     first, last = time_extent(list(wide.columns))
@@ -49,12 +55,13 @@ def _square(axes: Axes, rows: pd.DataFrame, **style: Any) -> Any:
 def overall_map(view: View) -> Exhibit:
     def draw(figure: Figure) -> None:
         axes = figure.subplots()
-        figure.colorbar(_square(axes, view.table), cax=axes.inset_axes((1.04, 0, 0.04, 1)), label="Attention")
+        image = _square(axes, view.table, **_map_scale(view))
+        figure.colorbar(image, cax=axes.inset_axes((1.04, 0, 0.04, 1)), label="Attention")
         axes.set(xlabel="Row attended to (0 is the latest)", ylabel="Attending row")
 
     caption = (
         f"The last self-attention layer, averaged over its heads, the classes and {view.seeds}. "
-        f"{_even(view, 'row')} The colours span only the values present, so check the scale before reading a "
+        f"{_even(view, 'row')} The colours do not start at zero, so check the scale before reading a "
         "pattern. Earlier layers have already mixed neighbouring rows."
     )
     return view.exhibit("self-attention", caption, draw, 3.0)
@@ -62,7 +69,7 @@ def overall_map(view: View) -> Exhibit:
 
 def class_maps(view: View) -> Exhibit:
     classes = dict(list(view.table.groupby("label", sort=False)))
-    scale = {"vmin": view.table.attention.min(), "vmax": view.table.attention.max()}
+    scale = _map_scale(view)
 
     def draw(figure: Figure) -> None:
         grid = panels(figure, len(classes), MAPS_ACROSS, sharex=True, sharey=True)

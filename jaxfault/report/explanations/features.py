@@ -65,7 +65,7 @@ def _across(maps: int) -> int:
 
 
 def _legend_columns(names: Names) -> int:
-    return 3 if max(map(len, names.classes(names.dataset.classes))) <= 38 else 2
+    return 135 // (max(map(len, names.classes(names.dataset.classes))) + 7)
 
 
 def maps_height(maps: dict[str, pd.DataFrame], names: Names) -> float:

@@ -27,10 +27,10 @@ from jaxfault.report.explanations.drawing import (
 LARGE_GAP = 0.1
 
 
-def completeness(gaps: pd.Series, steps: int) -> str:
+def completeness(gaps: pd.Series, steps: int, output: str = "class") -> str:
     words = (
         f"With {steps} steps, a window's attributions sum to the change in its output "
-        f"within {gaps.mean():.1%} on average, and {gaps.max():.1%} in the worst row."
+        f"within {gaps.mean():.1%} on average, and {gaps.max():.1%} for the worst {output}."
     )
     return words + " More --steps narrow that gap, unless the network has jumps." * bool(
         gaps.max() > LARGE_GAP
@@ -77,12 +77,12 @@ def leaders(view: View) -> Exhibit:
         _bar_legend(figure, view)
 
     caption = (
-        f"The leading sensors of each class, as the mean of {view.seeds}"
+        f"A bar is the mean of {view.seeds}"
         + " with its 95% interval" * view.has_intervals
         + ". Where all of a class's bars are short, the model has found little, and their order is noise."
     )
     return view.exhibit(
-        "the leading sensors of each class", caption, draw, 2 * rows_height(len(classes)) + 0.9
+        "the leading sensors of each class", caption, draw, rows_height(2 * len(classes)) + 0.9
     )
 
 
@@ -98,8 +98,8 @@ def by_channel(view: View) -> Exhibit:
     caption = (
         "Integrated Gradients from the first KAN layer's most nonlinear inputs to the sensors, for "
         f"{view.shown}: from the training mean to each of {settings.channel_windows:,} test windows, summed "
-        f"over time, as a mean magnitude. {completeness(table.gap, settings.steps)} A channel's number means "
-        "nothing in another seed."
+        f"over time, as a mean magnitude. {completeness(table.gap, settings.steps, 'channel')} "
+        "A channel's number means nothing in another seed."
     )
     return view.exhibit(
         "the sensors behind the KAN's curves", caption, draw, rows_height(len(wide)) + 0.3 + below

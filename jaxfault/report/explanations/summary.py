@@ -61,11 +61,12 @@ def _remarks(explanation: Explanation) -> Iterator[str]:
             leaders = tables[name].sensor[: int(tested["held"])]
             yield (
                 f"{words}: {', '.join(leaders)}. Holding these at normal lowers the probability "
-                f"by {tested['fall']:.2f}, against {tested['fall_random']:.2f} for random ones."
+                f"by {tested['fall']:z.2f}, against {tested['fall_random']:z.2f} for random ones."
             )
     if "kan_grid" in tables:
-        outside = tables["kan_grid"].groupby("layer").outside.mean().items()
-        yield f"KAN inputs outside the grid: {', '.join(f'{x:.1%} in layer {n}' for n, x in outside)}."
+        means = tables["kan_grid"].groupby("layer")[["outside", "curvature"]].mean()
+        for layer, outside, curvature in means.itertuples():
+            yield f"KAN layer {layer}: {outside:.1%} of inputs outside the grid, curvature {curvature:.3g}."
     if "features" in tables:
         yield f"Silhouette of the features: {mean_silhouette(tables['features_silhouette'])}."
 

@@ -52,9 +52,7 @@ def agreement(view: View) -> Exhibit:
         "and the dotted line is chance. The rank correlation is Spearman's, over all sensors, so it stays "
         "low where only a few matter. Seeds share their training data, and can agree on a flaw in it."
     )
-    return view.exhibit(
-        f"do seeds agree on the ranking by {_ranking(view)}?", caption, draw, len(table) * ROW + 1
-    )
+    return view.exhibit(f"agreement of the seeds on {_ranking(view)}", caption, draw, len(table) * ROW + 1)
 
 
 def faithfulness(view: View) -> Exhibit:
@@ -93,6 +91,4 @@ def faithfulness(view: View) -> Exhibit:
         + ". The ranking is faithful where the circles fall well below the squares. "
         "A short grey bar is a fault that the model does not recognise. Probabilities are before calibration."
     )
-    return view.exhibit(
-        f"how faithful is the ranking by {_ranking(view)}?", caption, draw, rows_height(len(after)) + 1.1
-    )
+    return view.exhibit(f"faithfulness of {_ranking(view)}", caption, draw, rows_height(len(after)) + 1.1)
