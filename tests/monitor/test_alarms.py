@@ -95,6 +95,15 @@ def test_faulty_and_test_rows_do_not_touch_a_monitor(calm, tmp_path):
     assert first.manifest == second.manifest
 
 
+def test_the_calm_start_of_a_benchmark_s_runs_sets_no_limit(tmp_path):
+    def limits(calmness):
+        frame = plant(rows=200, onset=100)
+        frame.loc[(frame["time"] < 25) & ~frame["run"].str.startswith("normal"), SENSORS] *= calmness
+        return fit_monitor(frame, tmp_path, pre_onset="history", replace=True, progress=False).manifest.alarm
+
+    assert limits(0.1) == limits(1)
+
+
 def test_yin_2012(public_data, tmp_path):
     analysers = [f"xmeas_{number}" for number in range(23, 42)]
     folder = public_data / "braatz"
@@ -150,9 +159,11 @@ def test_the_command_backtests_an_event_log(monitor, week, tmp_path, monkeypatch
     assert TEXT in "".join(ElementTree.parse("out.timeline.svg").getroot().itertext())
 
     before = (tmp_path / "out.csv").read_bytes()
+    (tmp_path / "new.timeline.svg").write_text("mine")
     week[::2].to_csv("slow.csv", index=False)
     for arguments, message in (
         (command, "give --replace"),
+        ([*command[:-1], "new.csv"], "new.timeline.svg already exists"),
         ([*command[:-1], "week.csv", "--replace"], "remove it first"),
         ([*command[:2], "slow.csv", "--out", "out.csv", "--replace"], "sampling period"),
         (["diagnose", ".", "week.csv"], "is not a bundle"),

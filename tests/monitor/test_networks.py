@@ -20,11 +20,12 @@ from sklearn.model_selection import GroupKFold, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from jaxfault import Diagnoser, FaultClassifier, InputError, Model, export_bundle, run_sweep
+from jaxfault import Diagnoser, FaultClassifier, InputError, Model, export_bundle, get_model, run_sweep
 from jaxfault.layers import Conv, Dense, Dropout
 from jaxfault.models import Outputs
 from jaxfault.monitor.bundle import load_bundle
 from jaxfault.monitor.estimator import _held_out
+from jaxfault.monitor.export import _enough
 from tests.plants import SENSORS, TINY, plant
 
 
@@ -136,6 +137,35 @@ def test_more_normal_data_allows_a_budget(folder, tmp_path):
     seen, fresh = (plant(seed, runs=1, rows=6000).query("run == 'normal-0'") for seed in (1, 2))
     on = Diagnoser(export(folder, tmp_path, false_alarms=5, normal=seen), MODEL).diagnose(fresh)["alarm"]
     assert 15 <= (on > on.shift(fill_value=False)).sum() <= 60
+
+
+def test_ample_normal_data_is_thinned_evenly():
+    pieces = [("short", np.arange(50))] * 21 + [("long", np.arange(100_000))]
+    kept = _enough(pieces, 2000)
+    assert sum(len(ends) for _, ends in kept) == pytest.approx(2000, rel=0.1)
+    assert np.concatenate([ends for name, ends in kept if name == "long"]).mean() == pytest.approx(
+        5e4, rel=0.1
+    )
+
+
+def test_a_front_end_travels_in_the_bundle_and_a_faint_fault_names_its_sensor(tmp_path):
+    def drifting(seed, runs):
+        frame = plant(seed, runs, rows=150, onset=60)
+        common = np.random.default_rng(seed).normal(scale=30, size=len(frame))
+        return frame.assign(**{name: frame[name] + common for name in SENSORS})
+
+    model, data = get_model("departure").with_settings(window=8, steps=150, checks=1), drifting(0, 6)
+    folder = run_sweep(model, data, seeds=1, out=tmp_path / "sweep", progress=False, report=False)
+    diagnoser = Diagnoser(export_bundle(folder, tmp_path / "bundle", data=data, progress=False).path)
+    truth, saved = folder.truth("departure"), folder.predictions("departure", 0)["logits"]
+    answers = diagnoser.diagnose(data).sort_values(["run", "time"]).iloc[truth.rows[truth.at]]
+    expected = softmax(saved / folder.metrics["temperature"][0], 1).max(1)
+    np.testing.assert_allclose(answers["confidence"], expected, atol=1e-3)
+
+    new = drifting(1, 1).query("run == 'normal-0'")
+    late = diagnoser.diagnose(new.assign(pressure=new["pressure"] + 6 * (new.index >= 50)))[70:]
+    assert set(late["diagnosis"]) == {"unknown"}
+    assert late["top_sensors"].str.startswith("pressure").all()
 
 
 def test_a_bundle_holds_no_code_and_notices_other_code(diagnoser):

@@ -99,6 +99,7 @@ def test_an_error_code_and_a_stuck_sensor_are_never_normal(monitor, calm):
         "2024-13-45 99:00,1,2,3,4",
         ",1,2,3,4",
         "7,1,2,3,4",
+        "2024-03-04 23:40:00+01:00,1,2,3,4",
     ],
 )
 def test_a_bad_line_costs_one_row(line, monitor, calm, from_text, trickle):
@@ -109,6 +110,26 @@ def test_a_bad_line_costs_one_row(line, monitor, calm, from_text, trickle):
         assert answers["diagnosis"][10] == "bad data"
         assert "line 12" in answers["note"][10]
         same(answers.drop(10).reset_index(drop=True), absent)
+
+
+@pytest.mark.parametrize("line", ["7,1,2,3,4", "23:30,1,2,3,4", "2024-03-04 23:30Z,1,2,3,4", '",1,2,3,4'])
+def test_a_stream_recovers_from_a_bad_first_line(line, monitor, calm, trickle):
+    lines = calm(30).to_csv(index=False).splitlines()
+    answers = monitor.diagnose(trickle("\n".join([lines[0], line, *lines[2:]])))
+    same(answers[6:], monitor.diagnose(calm(30))[6:])
+
+
+def test_what_refuses_a_file_costs_a_stream_one_row(monitor, calm, from_text, trickle):
+    frame = calm(20).astype(dict.fromkeys(SENSORS, int)).astype(str)
+    frame["stamp"] = frame["time"]
+    frame.loc[8, "flow"], frame.loc[14, "stamp"] = "1,125", "2024-03-04 11:11:00"
+    table = frame.to_csv(index=False)
+    with pytest.raises(InputError, match="--decimal"):
+        from_text(table)
+    for stream in trickle(table), io.BytesIO(table.encode()):
+        answers = monitor.diagnose(stream)
+        assert list(answers.index[answers["diagnosis"] == "bad data"]) == [8, 14]
+        assert "line 10: '1,125' in column 'flow'" in answers["note"][8]
 
 
 def test_a_stream_survives_stray_bytes_quotes_and_late_rows(monitor, calm, trickle):
@@ -194,6 +215,8 @@ def test_a_missing_sensor_and_another_period_are_refused(monitor, calm, trickle)
             monitor.diagnose(source(calm(60)[::2]))
     with pytest.raises(InputError, match="needs: level"):
         monitor.diagnose(calm(30).drop(columns="level").melt("time", var_name="tag"))
+    with pytest.raises(InputError, match="no reading of the model's sensors"):
+        monitor.diagnose(trickle("time,tag,value\n2024-03-04 10:00,speed,3\n"))
     fast = calm(60).assign(time=pd.date_range("2024-03-04", periods=60, freq="30s"))
     with pytest.raises(InputError, match="--period 60s"):
         monitor.diagnose(fast)
