@@ -79,10 +79,11 @@ def torch_rivals(bundle: Bundle, compiled: bool) -> dict[str, Callable[[np.ndarr
     with torch.no_grad():
         frozen = [torch.jit.freeze(torch.jit.trace(peer, example, check_trace=False)) for peer in peers]
 
-    def rival(networks: list, workers: int = 1) -> Callable[[np.ndarray], Outputs]:
+    def rival(networks: list, workers: int = 1, fused: bool = True) -> Callable[[np.ndarray], Outputs]:
         @torch.inference_mode()
         def share(networks: list, window: torch.Tensor) -> list[np.ndarray]:
             torch.set_num_threads(cores // workers)
+            torch.backends.mha.set_fastpath_enabled(fused)  # a kernel that torch.compile fails on here
             return [network(window).numpy() for network in networks]
 
         def outputs(windows: np.ndarray) -> Outputs:
@@ -99,7 +100,7 @@ def torch_rivals(bundle: Bundle, compiled: bool) -> dict[str, Callable[[np.ndarr
         "PyTorch as installed": rival(peers),
         "traced and frozen": rival(frozen),
         "and a thread for each core": rival(frozen, cores),
-    } | ({"torch.compile": rival([torch.compile(peer) for peer in peers])} if compiled else {})
+    } | ({"torch.compile": rival(list(map(torch.compile, peers)), fused=False)} if compiled else {})
 
 
 def timed(function: Callable[..., Any], seconds: list[float]) -> Callable[..., Any]:
