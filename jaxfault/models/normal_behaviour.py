@@ -77,7 +77,8 @@ def _likeliest(rows: Rows) -> Fit:
     count, length, sensors = rows.shape
     if not (held := int(HELD_OUT * count)):
         return Fit(0, RIDGES[-1])
-    fitting, testing, scores = rows[:-held], rows[-held:], {}
+    fitting, testing = rows[:-held], rows[-held:]
+    scores: dict[Fit, float] = {}
     for lags in itertools.takewhile(lambda lags: lags * sensors < len(fitting), range(length)):
         surprise = _surprise(fitting, testing, lags)
         if lags:

@@ -19,7 +19,8 @@ from tests.plants import TINY, plant
 
 ROOT = Path(__file__).parents[2]
 PROGRAM = """
-import sys, jaxfault
+import signal, sys, jaxfault
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs ignore it
 jaxfault.configure(distributed=sys.argv[2] == "True")
 from jaxfault.training import loop
 from tests.plants import TINY, plant

@@ -21,7 +21,7 @@ out = "results"
 window = 5
 
 [grid]
-shrinkage = [0.001, 0.5]
+shrinkage = [1e-5, 0.5]
 
 [reading]
 ignore = ["flow"]
@@ -77,8 +77,8 @@ def test_a_dry_run_lists_what_is_left_to_train_and_writes_nothing(study):
         ("Seeds = 2", 'seeds = "two"', "seeds cannot be 'two'"),
         ("Seeds = 2", "seeds = ", "line 3"),
         ("Seeds = 2", 'reference = "few tres"', "Did you mean 'few trees'"),
-        ("[0.001, 0.5]", "0.5", "Give a list of values"),
-        ("[0.001, 0.5]", "[0.5, 7]", "shrinkage cannot be 7"),
+        ("[1e-5, 0.5]", "0.5", "Give a list of values"),
+        ("[1e-5, 0.5]", "[0.5, 7]", "shrinkage cannot be 7"),
     ],
 )
 def test_a_mistyped_study_is_refused_with_the_likely_word_and_nothing_is_written(study, old, new, message):
