@@ -1,62 +1,128 @@
 """Write the tables of docs/findings.md from the scores in docs/findings/.
 
-Each NAME=DIR first replaces the scores of that name with those of a sweep folder.
+Each NAME=DIR first takes the models of a sweep folder into the scores of that name.
 """
 
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 import click
 import pandas as pd
 
 import jaxfault
+from jaxfault.report.effects import CTKAN_PARTS
 from jaxfault.report.numbers import count
 from jaxfault.report.table import Table
 
 PAGE = Path(__file__).parents[1] / "docs" / "findings.md"
 KEPT = ["model", "seed", "status", "quick", "leaky", "params", "steps", "accuracy", "macro_f1", "nll", "ece"]
 ALIKE_UNDER_RICKER = ["0", "15", "16"]
-TABLE = re.compile(r"(<!-- table: ([\w-]+) -->\n).*?(<!-- end -->)", re.DOTALL)
+LEVEL = 0.005  # a curve that gains less than this in its last third has levelled off
+TABLE = re.compile(r"(<!-- (scores|claims) ?(.*?) -->\n).*?(<!-- end -->)", re.DOTALL)
+
+
+class Claim(NamedTuple):
+    words: str
+    published: float
+    data: str
+    contrast: dict[str, float]
+    metric: str = "macro_f1"
+
+
+CLAIMS = [
+    Claim("The Transformer adds to macro-F1", 0.0094, "sim-ricker", CTKAN_PARTS["Transformer"]),
+    Claim(
+        "The KAN head equals an MLP as large",
+        -0.0005,
+        "sim-ricker",
+        CTKAN_PARTS["KAN head, against an MLP as large"],
+    ),
+    Claim(
+        "The grid does not matter: 10 cells against 5",
+        0.0001,
+        "sim-ricker",
+        {"ctkan[grid=10]": 1, "ctkan": -1},
+    ),
+    Claim(
+        "The kernel does not matter: 7 taps against 3",
+        -0.0022,
+        "sim-ricker",
+        {"ctkan[kernel_size=7]": 1, "ctkan": -1},
+    ),
+    Claim("Self-awareness lowers the NLL", -0.015, "sim-braatz", {"sau-pga": 1, "sau-pga-no-sa": -1}, "nll"),
+    Claim("Self-awareness lowers the ECE", -0.003, "sim-braatz", {"sau-pga": 1, "sau-pga-no-sa": -1}, "ece"),
+]
 
 
 def scores_file(name: str) -> Path:
     return PAGE.with_suffix("") / name / "metrics.csv"
 
 
+def late_gain(curve: pd.DataFrame) -> float:
+    early = curve[3 * curve.step <= 2 * curve.step.max()]
+    return curve.validation_macro_f1.max() - early.validation_macro_f1.max()
+
+
 def keep(name: str, folder: jaxfault.SweepFolder) -> None:
-    scores = folder.metrics[KEPT].assign(fingerprint=folder.metrics.fingerprint.str[:8])
+    scores = folder.metrics[KEPT].assign(fingerprint=folder.metrics.fingerprint.str[:15])
     scores = scores.set_index(["model", "seed"])
-    # Whether a curve has levelled off: what the last check added to the best validation score before it.
-    curves = folder.history.groupby(["model", "seed"]).validation_macro_f1
-    scores["last_gain"] = curves.agg(lambda curve: curve.iloc[-1] - curve.iloc[:-1].max())
+    scores["late_gain"] = folder.history.groupby(["model", "seed"]).apply(late_gain)
     if folder.manifest["data"]["name"] == "sim-ricker":
         classes = folder.classes[~folder.classes.label.isin(ALIKE_UNDER_RICKER)]
         scores["f1"] = classes.groupby(["model", "seed"]).f1.mean()
-    scores_file(name).parent.mkdir(parents=True, exist_ok=True)
-    scores.to_csv(scores_file(name), float_format="%.7g")
+    scores, file = scores.reset_index(), scores_file(name)
+    if file.exists():
+        scores = pd.concat([pd.read_csv(file).query("model not in @folder.models"), scores])
+    file.parent.mkdir(parents=True, exist_ok=True)
+    scores.to_csv(file, index=False, float_format="%.7g")
 
 
-def table(name: str) -> str:
+def interval(test: pd.Series) -> str:
+    return f"{test.difference:+.3f} ({test.ci_low:+.3f} to {test.ci_high:+.3f})"
+
+
+def scores_table(name: str, *chosen: str) -> pd.DataFrame:
     scores = pd.read_csv(scores_file(name))
-    models = scores.groupby("model", sort=False)
-    columns = {"Model": models.model.first(), "Seeds": models.size().map(str)}
-    columns["Steps"] = models.steps.max().map(count)
+    scores = scores.set_index("model").loc[list(chosen) or slice(None)].reset_index()
+    models, first = scores.groupby("model", sort=False), scores.model[0]
+    assert set(models.macro_f1.count()) == {10}, "The page promises ten seeds."
+    columns = {"Model": models.model.first(), "Steps": models.steps.max().map(count)}
     for key, heading in {"macro_f1": "Macro-F1", "f1": "On 18 classes", "ece": "ECE"}.items():
         if key in scores:
             columns[heading] = models[key].agg(lambda x: f"{x.mean():.3f} ± {x.std():.3f}")
+    published = pd.read_csv(PAGE.with_suffix("") / "published.csv").query("data == @name").set_index("model")
+    if first in published.index:
+        columns["Paper's macro-F1"] = published.macro_f1.map("{:.3f}".format)
     if len(models) > 1:
         tests = jaxfault.compare(scores).tests.set_index("model")
-        leads = tests.apply(lambda t: f"{t.difference:+.3f} ({t.ci_low:+.3f} to {t.ci_high:+.3f})", axis=1)
-        columns[f"Lead of {scores.model[0]} (95%)"] = leads
-    columns["Last gain"] = models.last_gain.mean().dropna().map("{:+.3f}".format)
-    cells = pd.DataFrame(columns).loc[scores.model.unique()].fillna("")
-    return Table(name, "", list(cells), cells.to_numpy().tolist(), scores).markdown().strip()
+        columns[f"Lead of {first} (95%)"] = tests.apply(interval, axis=1)
+    columns["Late gain"] = models.late_gain.mean().dropna().map("{:.3f}".format)
+    return pd.DataFrame(columns).loc[scores.model.unique()]
+
+
+def claims_table() -> pd.DataFrame:
+    rows = []
+    for claim in CLAIMS:
+        scores = pd.read_csv(scores_file(claim.data)).query("model in @claim.contrast")
+        found, status = "", "not run"
+        if scores.model.nunique() == len(claim.contrast):
+            contest = jaxfault.compare(scores, metric=claim.metric).contest
+            found = interval(contest.test({claim.words: claim.contrast}).iloc[0])
+            rising = scores.groupby("model").late_gain.mean().max() >= LEVEL
+            status = "not tested: still rising" if rising else "tested"
+        rows.append([claim.words, f"{claim.published:+.4f}", found, status])
+    return pd.DataFrame(rows, columns=["Claim", "Paper's difference", "Ours (95%)", "Here it is"])
 
 
 def page() -> str:
-    return TABLE.sub(
-        lambda found: f"{found[1]}{table(found[2])}\n{found[3]}", PAGE.read_text(encoding="utf-8")
-    )
+    def filled(found: re.Match) -> str:
+        opening, kind, arguments, closing = found.groups()
+        cells = (scores_table(*arguments.split()) if kind == "scores" else claims_table()).fillna("")
+        table = Table(kind, "", list(cells), cells.to_numpy().tolist(), cells)
+        return f"{opening}{table.markdown().strip()}\n{closing}"
+
+    return TABLE.sub(filled, PAGE.read_text(encoding="utf-8"))
 
 
 @click.command(help=__doc__)

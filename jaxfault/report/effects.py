@@ -13,7 +13,12 @@ from jaxfault.report.table import Table
 
 # Whether each has the Transformer, and the KAN head.
 TWO_BY_TWO = {"cnn1d": (0, 0), "cnn-kan": (0, 1), "cnn-transformer-mlp": (1, 0), "ctkan": (1, 1)}
-MATCHED = "cnn-transformer-mlp-matched"
+CTKAN_PARTS: dict[str, dict[str, float]] = {
+    "Transformer": {model: has - 0.5 for model, (has, _) in TWO_BY_TWO.items()},
+    "KAN head": {model: has - 0.5 for model, (_, has) in TWO_BY_TWO.items()},
+    "Both together, beyond their sum": {model: 1 if a == b else -1 for model, (a, b) in TWO_BY_TWO.items()},
+    "KAN head, against an MLP as large": {"ctkan": 1, "cnn-transformer-mlp-matched": -1},
+}
 
 
 def effects(subject: Subject) -> list[Table | Exhibit]:
@@ -21,7 +26,7 @@ def effects(subject: Subject) -> list[Table | Exhibit]:
     parts: list[Table | Exhibit] = []
     contest, scored = subject.contest, subject.contest.scored
     if set(TWO_BY_TWO) <= set(scored):
-        tests = contest.test(_ctkan_contrasts(scored))
+        tests = contest.test({name: c for name, c in CTKAN_PARTS.items() if set(c) <= set(scored)})
         title, difference = "The effect of CTKAN's parts", "with the part minus without"
         parts += [
             _two_by_two(subject),
@@ -35,19 +40,6 @@ def effects(subject: Subject) -> list[Table | Exhibit]:
     for number, family in enumerate(subject.families, 1):
         parts += _sensitivity(subject, family, f"sensitivity-{number}-{'-'.join(family.keys)}")
     return parts
-
-
-def _ctkan_contrasts(scored: list[str]) -> dict[str, dict[str, float]]:
-    contrasts = {
-        "Transformer": {model: has - 0.5 for model, (has, _) in TWO_BY_TWO.items()},
-        "KAN head": {model: has - 0.5 for model, (_, has) in TWO_BY_TWO.items()},
-        "Both together, beyond their sum": {
-            model: 1.0 if a == b else -1.0 for model, (a, b) in TWO_BY_TWO.items()
-        },
-    }
-    if MATCHED in scored:
-        contrasts["KAN head, against an MLP as large"] = {"ctkan": 1, MATCHED: -1}
-    return contrasts
 
 
 def _shown(
