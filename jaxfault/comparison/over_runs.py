@@ -24,7 +24,8 @@ class RunBootstrap:
 
     def __init__(self, scores: Scores, metric: str) -> None:
         self.scores, self.metric, self.note = scores, metric, ""
-        self._truths = {origin: origin.folder.truth(origin.model) for origin in set(scores.origins.values())}
+        origins = dict.fromkeys(scores.origins.values())
+        self._truths = {origin: origin.folder.truth(origin.model) for origin in origins}
         self._shifts: dict[tuple[str, int], np.ndarray] = {}
         self.draws = np.empty((0, 0))
         if not self._truths:
@@ -59,7 +60,7 @@ class RunBootstrap:
             self.note = "Most classes have one test run, so the spread over test runs cannot be estimated."
             return
         self.draws = stratified_draws(strata)
-        self.note = f"Intervals over runs resample the {counted(len(strata), 'test run')} within each class."
+        self.note = f"Intervals over runs resample the {counted(len(strata), 'test run')}, class by class."
         if alone:
             self.note += f" They are too narrow, since these classes have only one: {some(alone)}."
 

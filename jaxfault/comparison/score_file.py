@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jaxfault.comparison.metrics import column_key
+from jaxfault.comparison.metrics import column_key, metric_named
 from jaxfault.data.formats import open_sheet
 from jaxfault.data.names import check_size, code, folded, some, tidy
 from jaxfault.data.numbers import NumberColumn, decimal_marks, is_text
@@ -20,9 +20,9 @@ WORDS = ("model", "seed", "status", "fingerprint", "quick", "leaky")
 NO_SCORE = ("", "nan", "na", "n/a", "#n/a", "null", "none", "-", "–", "—")
 
 
-def read_scores(path: Path, needed: str, decimal: str | None = None) -> pd.DataFrame:
+def read_scores(path: Path, needed: str) -> pd.DataFrame:
     """Columns by their `column_key`. Text in the column `needed` is an error, and elsewhere is NaN."""
-    sheet = open_sheet(path, read_options(decimal=decimal))
+    sheet = open_sheet(path, read_options())
     keys = [column_key(name) for name in sheet.columns]
     if not {"model", "seed"} <= set(keys):
         raise InputError(f"{path} needs the columns model and seed, and has {some(sheet.columns)}.")
@@ -55,10 +55,9 @@ def read_scores(path: Path, needed: str, decimal: str | None = None) -> pd.DataF
     for (key, column), mark in zip(bare.items(), decimal_marks(list(bare.values())), strict=True):
         written = pd.Series(cells[key].to_pylist(), dtype=object).fillna("").map(lambda x: folded(str(x)))
         # No score is written with a thousands separator, so a comma among them is a decimal mark.
-        mark = decimal or mark or ("," if key != "params" and written.str.contains(",").any() else ".")
-        table[key] = NumberColumn(key, mark).convert(column, place) / np.where(
-            written.str.endswith("%"), 100, 1
-        )
+        mark = mark or ("," if key != "params" and written.str.contains(",").any() else ".")
+        in_percent = written.str.endswith("%") | _is_small_percentage(sheet.columns[keys.index(key)])
+        table[key] = NumberColumn(key, mark).convert(column, place) / np.where(in_percent, 100, 1)
         if key == needed and len(odd := np.flatnonzero(table[key].isna() & ~written.isin(NO_SCORE))):
             raise InputError(
                 f"{place(odd[0])}: {key} is {written[odd[0]]!r}. Give a number, or leave it empty."
@@ -74,3 +73,9 @@ def read_scores(path: Path, needed: str, decimal: str | None = None) -> pd.DataF
     for row in table.index[table.duplicated(["model", "seed"])][:1]:
         raise InputError(f"{place(row)} repeats seed {table.seed[row]} of {table.model[row]}. Keep one row.")
     return table.reset_index(drop=True)
+
+
+def _is_small_percentage(heading: str) -> bool:
+    """A rate of errors may well lie under 1%, so only its heading can tell it from a fraction."""
+    metric = metric_named(column_key(heading))
+    return "%" in heading and metric.is_share and not metric.higher_is_better

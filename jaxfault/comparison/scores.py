@@ -8,12 +8,14 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 
-from jaxfault.comparison.metrics import column_key, metric_named
+from jaxfault.comparison.metrics import METRICS, column_key, metric_named
 from jaxfault.data.names import check_size, folded, some
 from jaxfault.errors import InputError, unknown_name
 from jaxfault.results.folder import MOST_MODELS, MOST_SEEDS, SweepFolder
 
 Source: TypeAlias = SweepFolder | str | Path | pd.DataFrame
+
+ENDED_WELL = ("", "finished", "completed", "complete", "success", "done")  # as other tools say "ok"
 
 
 class Origin(NamedTuple):
@@ -68,19 +70,19 @@ def gather_scores(sources: Source | Iterable[Source], metric: str) -> Scores:
     if not given:
         raise InputError("Give a sweep folder or a table of scores to compare.")
     scores, tables = Scores(pd.DataFrame()), []
-    seen: dict[str, tuple[dict[str, Any], set[int]]] = {}
-    for source in given:
-        place, table, folder = _read(source, metric)
+    seen: dict[str, tuple[dict[str, Any], dict[int, float]]] = {}
+    for number, source in enumerate(given, 1):
+        place, table, folder = _read(source, metric, number)
         manifest = folder.manifest if folder else {}
         names = {}
         for model in table.model.unique():
+            rows = table[table.model == model]
             settings = {k: v for k, v in manifest.get("models", {}).get(model, {}).items() if k != "origin"}
-            # Nothing says that two files mean the same model by one name, unless their seeds complement.
-            seeds = set(table.seed[table.model == model])
-            first_settings, first_seeds = seen.setdefault(folded(model), (settings, set()))
-            is_same = first_settings == settings and (bool(settings) or not seeds & first_seeds)
+            found = dict(zip(rows.seed, rows[metric].astype(float), strict=True))
+            first_settings, first_found = seen.setdefault(folded(model), (settings, {}))
+            is_same = first_settings == settings and _is_one_model(settings, first_found, found)
             names[model] = model if is_same else f"{model} ({place})"
-            first_seeds |= seeds if is_same else set()
+            first_found |= found if is_same else {}
         if folder:
             for model, seed in zip(table.model, table.seed, strict=True):
                 scores.origins.setdefault((names[model], seed), Origin(folder, model))
@@ -90,29 +92,46 @@ def gather_scores(sources: Source | Iterable[Source], metric: str) -> Scores:
     table = pd.concat(tables, ignore_index=True)
     _check_pairable(table, metric, scores.notes)
     table["model"] = table.model.groupby(table.model.map(folded)).transform("first")
-    status = table.get("status", pd.Series("", table.index)).fillna("").map(folded).replace("", "ok")
+    status = table.get("status", pd.Series("", table.index)).fillna("").astype(str).map(folded)
+    status = status.mask(status.isin(ENDED_WELL), "ok")
     scores.table = table.assign(status=status).drop_duplicates(["model", "seed"], ignore_index=True)
     check_size("The comparison", len(scores.models), MOST_MODELS, "models", "Compare fewer at a time.")
     check_size("The comparison", table.seed.nunique(), MOST_SEEDS, "seeds", "Compare fewer.")
     return scores
 
 
-def _read(source: Any, metric: str) -> tuple[str, pd.DataFrame, SweepFolder | None]:
+def _is_one_model(settings: dict[str, Any], first: dict[int, float], second: dict[int, float]) -> bool:
+    """Only a built-in network is known by its settings. Other code may have changed under one name."""
+    shared = first.keys() & second.keys()
+    if not settings:  # two files mean one model only if their seeds complement
+        return not shared
+    return settings["network_kind"] == "built-in" or all(
+        np.isclose(first[seed], second[seed], equal_nan=True) for seed in shared
+    )
+
+
+def _read(source: Any, metric: str, number: int) -> tuple[str, pd.DataFrame, SweepFolder | None]:
     folder = None
     if isinstance(source, pd.DataFrame):
-        place, table = "the DataFrame", source.rename(columns=lambda name: column_key(str(name)))
-        if not {"model", "seed"} <= set(table) or table.duplicated(["model", "seed"]).any():
+        place, table = f"DataFrame {number}", source.rename(columns=lambda name: column_key(str(name)))
+        for name in table.columns.intersection(["seed", "params", *METRICS]).difference([metric]):
+            table[name] = pd.to_numeric(table[name], errors="coerce")
+        if (
+            not {"model", "seed"} <= set(table)
+            or table.seed.isna().any()
+            or table.duplicated(["model", "seed"]).any()
+        ):
             raise InputError(
-                "The DataFrame needs the columns model and seed, and one row for each pair of them."
+                f"{place} needs the columns model and seed, with one row for each model and seed number."
             )
-        table = table.astype({"model": str})
-    elif isinstance(source, SweepFolder) or Path(source).is_dir():
-        folder = source if isinstance(source, SweepFolder) else SweepFolder(source)
+        table = table.astype({"model": str, "seed": int})
+    elif SweepFolder(source).path.is_dir():
+        folder = SweepFolder(source)
         place, table = str(folder.path), folder.metrics
     else:
         from jaxfault.comparison.score_file import read_scores  # the file readers are slow to import
 
-        place, table = str(source), read_scores(Path(source), metric)
+        place, table = str(source), read_scores(Path(source).expanduser(), metric)
     if table.empty:
         raise InputError(f"{place} has no finished seed yet. Run its sweep to the end.")
     numeric = [name for name in table.select_dtypes("number") if name != "seed"]

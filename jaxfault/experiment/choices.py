@@ -75,7 +75,9 @@ def choose_models(
         plain = _configured(model, fixed, quick)
         for point in itertools.product(*axes.values()):
             variant = _configured(model, fixed | dict(zip(axes, point, strict=True)), quick)
-            changes = [f"{k}={variant.settings[k]}" for k in axes if variant.settings[k] != plain.settings[k]]
+            # A model that trains for a number of steps has no epochs of its own.
+            usual = plain.settings | ({"epochs": None} if plain.recipe.steps else {})
+            changes = [f"{k}={variant.settings[k]}" for k in axes if variant.settings[k] != usual[k]]
             # The point at a model's own values is that model, so that studies share its seeds.
             variant = variant.renamed(f"{model.name}[{' '.join(changes)}]") if changes else plain
             for needed in filter(None, (variant.weights_from, variant)):

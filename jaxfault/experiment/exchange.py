@@ -119,7 +119,7 @@ def read_predictions(file: str | Path) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _opened(folder: SweepFolder | str | Path, like: str | None) -> tuple[SweepFolder, str]:
-    folder = folder if isinstance(folder, SweepFolder) else SweepFolder(folder)
+    folder = SweepFolder(folder)
     if not (finished := [model for model in folder.models if folder.seeds(model)]):
         raise InputError(
             f"{folder.path} has no finished model to take the windows from. Run its sweep to the end."

@@ -28,13 +28,10 @@ class Preparation:
     def __init__(self, study: Study, tell: Callable[[str], None] | None) -> None:
         self.study, self.tell, self.seeds = study, tell, choose_seeds(study.seeds)
         self.chosen = choose_models(study.models, study.settings, study.quick, study.grid)
-        names = {model.name.casefold(): model.name for model in self.chosen}
-        if study.reference and study.reference.casefold() not in names:
-            raise unknown_name("reference", study.reference, names.values())
-        self.reference = study.reference and names[study.reference.casefold()]
         self.dataset = load(study.data, **study.reading)
         default = path_name(Path(self.dataset.name).resolve().stem) + "-quick" * study.quick
         self.folder = SweepFolder(study.out or Path("runs") / default)
+        self.reference = study.reference and self._reference(study.reference)
         self.protocol = {"quick": study.quick, "split": study.split}
 
         self.failures: dict[str, Exception] = {}
@@ -114,6 +111,14 @@ class Preparation:
                 f"{jax.devices()[0].device_kind}",
             ]
         )
+
+    def _reference(self, asked: str) -> str:
+        """One of this sweep's models, or of those that its folder holds already."""
+        held = self.folder.models if self.folder.exists() else []
+        names = {name.casefold(): name for name in (*held, *(model.name for model in self.chosen))}
+        if asked.casefold() not in names:
+            raise unknown_name("reference", asked, names.values())
+        return names[asked.casefold()]
 
     def _prepare(self, model: Model) -> None:
         length = model.recipe.window

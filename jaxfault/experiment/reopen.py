@@ -39,7 +39,7 @@ def reopen(folder: SweepFolder | str | Path, model: str | Model | None = None, d
     A folder holds no code, so a user's network is given again, as a `Model` or as `my_file.py:MyNet`.
     `data` says where the sweep's data is now, if it has moved or was never in a file.
     """
-    folder = folder if isinstance(folder, SweepFolder) else SweepFolder(folder)
+    folder = SweepFolder(folder)
     own = get_model(model) if isinstance(model, str) and names_a_file(model) else model
     name = folder.find_model(own.name if isinstance(own, Model) else own)
     restored = restore_model(name, folder.manifest["models"][name], own if isinstance(own, Model) else None)

@@ -83,7 +83,12 @@ def study_text(subject: Subject) -> str:
         ]
 
     seeds = sorted({seed for model in subject.settings for seed in subject.folder.seeds(model)})
-    head = {"data": subject.data["source"] or "THE DATA THAT WAS GIVEN IN PYTHON", "seeds": seeds}
+    reference = subject.manifest.get("reference")
+    head = {
+        "data": subject.data["source"] or "THE DATA THAT WAS GIVEN IN PYTHON",
+        "seeds": seeds,
+        "reference": reference if subject.settings.get(reference, {}).get("origin") else None,
+    }
     text = ["# jaxfault sweep study.toml --out NEW_FOLDER", *lines(head | subject.manifest["protocol"])]
     text += ["", "[reading]", *lines(subject.data["reading"])]
     for model, identity in subject.settings.items():

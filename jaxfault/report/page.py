@@ -38,7 +38,7 @@ def write_report(
     folder: SweepFolder | str | Path, *, reference: str | None = None, margin: float | None = None
 ) -> Path:
     """Write `report.html` in a sweep folder, from its saved predictions, and return its path."""
-    folder = folder if isinstance(folder, SweepFolder) else SweepFolder(folder)
+    folder = SweepFolder(folder)
     subject, files = Subject(folder, reference, margin), folder.path / "report"
     sections = [section for section in _sections(subject) if section.parts]
     parts = [part for section in sections for part in (*section.parts, *section.folded)]
@@ -140,16 +140,16 @@ def _detection(subject: Subject) -> Section:
         "Rows from a fault's onset to its first alarm, over the events that were caught. A dash means "
         "that none was."
     )
+    delays = []
+    if not subject.by_class("delay_samples").empty:  # some event was caught
+        delays = [classes.by_class(subject, "delay_samples", "Delay by fault", "Delay (rows)", delay, 1)]
     return Section(
         "Detection",
         [
             subject.comparison.scores_table(DETECTION, "detection", "Detection"),
             classes.by_class(subject, "detection_rate", "Detection by fault", "Detected (%)", rate),
         ],
-        [
-            classes.by_class(subject, "delay_samples", "Delay by fault", "Delay (rows)", delay, 1),
-            class_tables.alarm_counts(subject),
-        ],
+        [*delays, class_tables.alarm_counts(subject)],
     )
 
 

@@ -1,5 +1,7 @@
 """The table that a sweep prints."""
 
+from pathlib import Path
+
 import pandas as pd
 
 from jaxfault.progress import in_words
@@ -42,9 +44,9 @@ def stamp(folder: SweepFolder) -> str:
     return "; ".join(mark for mark, applies in marks.items() if applies)
 
 
-def summary(folder: SweepFolder) -> str:
+def summary(folder: SweepFolder | str | Path) -> str:
     """Mean ± SD over seeds on the test split, for each model, and then the ensembles."""
-    rows = []
+    folder, rows = SweepFolder(folder), []
     for model, seeds in folder.metrics.groupby("model", sort=False):
         good = seeds[seeds.status == "ok"]
         size = str(len(good)) + (f" of {len(seeds)}" if len(good) < len(seeds) else "")

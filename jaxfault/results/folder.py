@@ -49,17 +49,20 @@ class Draft:
 class SweepFolder:
     """The results of a sweep: tables, and each seed's predictions and weights."""
 
-    def __init__(self, path: str | Path) -> None:
-        self.path = Path(path)
+    def __init__(self, path: "SweepFolder | str | Path") -> None:
+        self.path: Path = path.path if isinstance(path, SweepFolder) else Path(path).expanduser()
 
     def __repr__(self) -> str:
         return f"SweepFolder({str(self.path)!r})"
 
+    def exists(self) -> bool:
+        """Whether a sweep has begun in it."""
+        return (self.path / "sweep.json").is_file()
+
     @property
     def manifest(self) -> dict[str, Any]:
         """The `data`, the `protocol`, and the settings of the `models`."""
-        file = self.path / "sweep.json"
-        manifest = read_json(file) if file.is_file() else None
+        manifest = read_json(self.path / "sweep.json") if self.exists() else None
         if not isinstance(manifest, dict) or not isinstance(manifest.get("format"), int):
             raise InputError(f"{self.path} is not a sweep folder: it has no sweep.json of jaxfault's.")
         if manifest["format"] > FORMAT:
@@ -108,7 +111,8 @@ class SweepFolder:
 
     def seeds(self, model: str) -> list[int]:
         """The seeds that have ended, well or not."""
-        return sorted(int(path.name.removeprefix("seed-")) for path in self._model(model).glob("seed-*"))
+        numbers = (path.name.removeprefix("seed-") for path in self._model(model).glob("seed-*"))
+        return sorted(int(number) for number in numbers if number.isdecimal())  # not a user's "seed-3.old"
 
     def good_seeds(self, model: str) -> list[int]:
         return [seed for seed in self.seeds(model) if self.result(model, seed)["metrics"]["status"] == "ok"]
@@ -147,7 +151,7 @@ class SweepFolder:
         """Refuse a folder that is not a sweep's, or was made with other data or settings."""
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{self.path} is a file. Give a folder for the results.")
-        if not (self.path / "sweep.json").exists():
+        if not self.exists():
             if any(not path.name.startswith(".") for path in self.path.glob("*")):
                 raise InputError(
                     f"{self.path} holds files that are not a sweep's. Give a new or empty folder."
@@ -185,7 +189,7 @@ class SweepFolder:
             ) from None
         with lock:
             manifest = {"format": FORMAT, "data": data, "protocol": protocol, "models": models}
-            if (self.path / "sweep.json").exists():
+            if self.exists():
                 self.check_agrees(data, protocol, models)  # another sweep may have ended meanwhile
                 found = self.manifest
                 # The data may have moved since.

@@ -85,3 +85,10 @@ def test_one_test_run_a_class_gives_no_interval_and_says_why(tmp_path):
     comparison = compare(add_guesses(start(tmp_path, runs=5), "guess", 1))
     assert comparison.means.runs_low.isna().all()
     assert "cannot be estimated" in " ".join(str(comparison).split())
+
+
+def test_one_name_and_settings_with_other_predictions_is_kept_apart(folder, tmp_path):
+    other = add_guesses(start(tmp_path), "weak", 3)
+    means = compare([folder, other]).means.set_index("model")["mean"]
+    assert set(means.index) == {*folder.models, f"weak ({tmp_path})"}
+    assert means[f"weak ({tmp_path})"] > 0.9 > means["weak"]

@@ -162,3 +162,21 @@ def test_latex_compiles_and_shows_the_names(scores, tmp_path, packages):
         ["pdftotext", "paper.pdf", "-"], cwd=tmp_path, capture_output=True, text=True
     ).stdout
     assert "& 50% $x$" in text
+
+
+def test_another_tools_word_for_a_good_run_counts_as_one(run, scores):
+    table = scores.assign(status=np.where(scores.seed == 3, "FAILED", "FINISHED"))
+    assert set(records(run(table, "--format", "json")).pairs) == {9}
+
+
+def test_a_heading_in_percent_keeps_a_rate_under_one_percent_small(run, scores):
+    table = scores.assign(**{"False alarm rate (%)": 0.97})
+    found = records(run(table, "--metric", "false_alarm_rate", "--format", "json"))
+    assert found["mean"]["same"] == pytest.approx(0.0097)
+
+
+def test_dataframes_pair_by_seed_number_and_none_is_dropped(scores):
+    ours = scores[scores.model == "ours"]
+    comparison = compare([ours, ours.astype({"seed": str}), ours.assign(params="1.2M", accuracy="n/a")])
+    assert list(comparison.tests.pairs) == [10, 10]
+    assert "ours (DataFrame 3)" in str(comparison)

@@ -2,6 +2,7 @@
 
 import base64
 import re
+import shutil
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
@@ -10,8 +11,9 @@ import pandas as pd
 import pytest
 from sklearn.metrics import confusion_matrix
 
-from jaxfault import run_study, run_sweep, write_report
+from jaxfault import add_predictions, read_study, run_study, run_sweep, write_report
 from jaxfault.report.effects import effects
+from jaxfault.report.page import _detection
 from jaxfault.report.subject import Subject
 from jaxfault.report.table import Table
 from jaxfault.report.verdicts import verdicts
@@ -39,7 +41,7 @@ def folder(tmp_path_factory):
     plant(runs=10).replace({"leak": ODD, "fouling": FORMULA}).to_csv(place / "plant.csv", index=False)
     forest = {"model": "random-forest", "name": "_forest", "trees": 5}
     options = {"seeds": 6, "window": 5, "progress": False, "report": False, "ignore": ["flow"]}
-    folder = run_sweep([forest], place / "plant.csv", out=place / "out", **options)
+    folder = run_sweep([forest], place / "plant.csv", out=place / "out", reference="_forest", **options)
     write_report(add_guesses(folder, f"{ODD}<script>", 0.5))
     return folder
 
@@ -95,6 +97,16 @@ def test_each_figure_has_its_pdf_and_its_numbers(folder):
 def test_the_reports_study_repeats_the_run(folder, tmp_path):
     again = run_study(folder.path / "report/study.toml", out=tmp_path, progress=False, report=False)
     pd.testing.assert_frame_equal(again.classes, folder.classes.query("model == '_forest'"))
+    assert read_study(folder.path / "report/study.toml").reference == "_forest"
+
+
+def test_a_model_that_never_raises_an_alarm_has_no_figure_of_delays(tmp_path):
+    folder = run_sweep("qda", plant(), seeds=1, window=5, out=tmp_path, progress=False, report=False)
+    truth, quiet = folder.truth("qda"), np.eye(3)[folder.manifest["data"]["normal"]]
+    answers = (np.tile(quiet, (len(side), 1)) for side in (truth.validation_labels, truth.at))
+    add_predictions(folder, "quiet", *answers, report=False)
+    shutil.rmtree(tmp_path / "models/qda")
+    assert [part.name for part in _detection(Subject(folder)).folded] == ["alarm-counts"]
 
 
 @pytest.fixture(scope="module")

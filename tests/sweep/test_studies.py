@@ -142,3 +142,19 @@ def test_an_empty_study_does_not_start_the_default_job(study):
     study.write_text("")
     with pytest.raises(InputError, match="It is empty"):
         read_study(study)
+
+
+def test_a_grid_of_epochs_trains_for_each_of_them_where_the_recipe_counts_steps():
+    models = choose_models("departure,ctkan", {}, False, {"epochs": [100]})
+    assert [(m.name, m.recipe.steps) for m in models] == [("departure[epochs=100]", 0), ("ctkan", 0)]
+
+
+def test_a_folder_at_home_is_extended_against_a_model_that_it_holds(tmp_path, monkeypatch):
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    options = {"seeds": 1, "window": 5, "out": "~/runs", "progress": False, "report": False}
+    run_sweep("qda", plant(), **options)
+    (tmp_path / "runs/models/qda/seed-0.old").mkdir()
+    folder = run_sweep({"model": "qda", "name": "new"}, plant(), reference="QDA", **options)
+    assert (folder.manifest["reference"], folder.seeds("qda")) == ("qda", [0])

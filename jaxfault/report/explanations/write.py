@@ -58,7 +58,7 @@ def write_explanations(
     `models` may be "all", for every built-in network of the folder, and be left out if it holds only one.
     Among several, those that lack the layers asked about are passed over.
     """
-    folder = folder if isinstance(folder, SweepFolder) else SweepFolder(folder)
+    folder = SweepFolder(folder)
     asked, chosen = Settings(**settings), _chosen_models(folder, models)
     # Each job holds its data, so several are checked now and opened again in turn.
     if len(chosen) > 1:
