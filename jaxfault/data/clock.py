@@ -23,6 +23,7 @@ Place = Callable[[int], str]
 Series = Int[np.ndarray, " row"] | None
 
 HOUR, DAY = 3600, 86400
+LAST_DAY = 253_402_214_400  # 9999-12-31, which databases write for "never"; later times overflow in a zone
 SECONDS = {"ms": 1e-3, "s": 1, "sec": 1, "second": 1, "min": 60, "minute": 60, "h": HOUR, "hr": HOUR}
 SECONDS |= {"hour": HOUR, "d": DAY, "day": DAY}
 # Hours ahead of UTC, for common abbreviations; CST and IST each name several zones.
@@ -335,7 +336,7 @@ def _day_reader(order: DateOrder) -> Callable[[str], float]:
 
 def _instants(wall: Seconds, zone: str) -> tuple[Seconds, Seconds]:
     """The earlier and the later instant at which a zone's clocks show each time; NaN if they never do."""
-    whole = np.floor(wall)
+    whole = np.minimum(np.floor(wall), LAST_DAY)
     stamps = pd.DatetimeIndex(whole.astype("datetime64[s]"))
     first, second = (
         _seconds(stamps.tz_localize(zone, np.full(len(wall), flag), "NaT").tz_convert(None).to_numpy())

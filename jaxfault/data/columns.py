@@ -33,9 +33,6 @@ class Columns:
     marks: list[str | None]  # each column's decimal mark
     worded: list[str]  # sensors in which words such as "on" and "off" stand as infinities
 
-    def place(self, row: int) -> str:
-        return self.sheet.place(self.lines, row)
-
     def time_heading(self) -> str:
         return self.sheet.heading(self.roles["time"])
 

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from jaxtyping import Int
 
 from jaxfault.data.clock import DAY, Clock, Place, Seconds, with_days
-from jaxfault.data.labels import Coded, coded, label_cells
+from jaxfault.data.labels import coded, label_cells
 from jaxfault.data.names import ROLE_NAMES, bare, counted, some
 from jaxfault.data.numbers import readings_of
 from jaxfault.data.options import ReadOptions
@@ -51,11 +51,11 @@ def read_events(sheet: Sheet, data: Clock, options: ReadOptions) -> tuple[list[E
     start, end = _spans(cells, clock, data, sheet, place, options)
     if overnight and (data.dated or data.of_day):
         end = np.where(end < start, end + DAY, end)
-    labels = _texts(label_cells(cells["label"], options.normal_label))
-    runs = _texts(coded(cells["run"])) if "run" in cells else [""] * len(lines)
+    labels = label_cells(cells["label"], options.normal_label).cells()
+    runs = coded(cells["run"]).cells() if "run" in cells else np.full(len(lines), "", object)
 
     events, endless, whole_days = [], [], []
-    for i, ending in enumerate(_texts(coded(cells["end"]))):
+    for i, ending in enumerate(coded(cells["end"]).cells()):
         if not labels[i] and np.isnan(start[i]):
             continue
         if not ending:
@@ -86,10 +86,6 @@ def read_events(sheet: Sheet, data: Clock, options: ReadOptions) -> tuple[list[E
         if places
     ]
     return events, notes + ([clock.note] if clock.note else [])
-
-
-def _texts(column: Coded) -> list[str]:
-    return [column.texts[i] for i in column.rows]
 
 
 def _read(sheet: Sheet) -> tuple[dict[str, pa.ChunkedArray], Int[np.ndarray, " event"]]:

@@ -25,12 +25,16 @@ class EventLog:
     """The events of `--events`, in the time of the data that a clock has read. Each covers both its ends."""
 
     def __init__(self, options: ReadOptions, clock: Clock) -> None:
-        source = options.events if isinstance(options.events, pd.DataFrame) else Path(str(options.events))
+        given = options.events
+        source = given if isinstance(given, pd.DataFrame) else Path(str(given)).expanduser()
         sheet = open_sheet(source, replace(options, sheet=None))
         self.name, self.clock = sheet.name, clock
         self.events, notes = read_events(sheet, replace(clock, partial=False), options)
         self.findings = [Finding("assumed", f"{note}.") for note in notes]
-        texts = [*(event.label for event in self.events), options.normal_label or "normal"]
+        texts = [
+            *(event.label for event in self.events),
+            "normal" if options.normal_label is None else options.normal_label,
+        ]
         self.kinds = classify(Coded(texts, np.arange(len(texts))), options.normal_label, sheet.name)
         self.holders: list[set[int]] = [set() for _ in self.events]  # the recordings that hold each event
 

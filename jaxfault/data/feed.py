@@ -39,11 +39,13 @@ class Fed(NamedTuple):
 class Feed:
     """Its memory is one window, and each sensor's last reading."""
 
-    def __init__(self, intake: Intake) -> None:
+    def __init__(self, intake: Intake, filled: bool) -> None:
+        """Rows that are `filled` already have used up the fill rule's span."""
         sensors = intake.sensors
         self.intake, self.names = intake, np.array(intake.names, object)
         self.mean, self.scale = np.array([(sensor.mean, sensor.scale) for sensor in sensors]).T
         self.fill_limits = np.array([sensor.fill_limit for sensor in sensors])
+        self.most_absent = 0 if filled else self.fill_limits.min()
         self.still_limits = np.array([sensor.still_limit or np.inf for sensor in sensors])
         # On a grid finer than the readings, even the fastest sensor skips steps.
         self.usual_step = (self.fill_limits.min() + 1) // (
@@ -73,7 +75,7 @@ class Feed:
         scaled[broken] = np.nan
 
         slots = np.append(self.newest, slots)
-        rows, late = with_skipped_slots(slots, self.fill_limits.min())
+        rows, late = with_skipped_slots(slots, self.most_absent)
         slots, own = slots[rows] + late, np.flatnonzero(late[1:] == 0)
         grid = np.full((len(rows) - 1, len(self.mean)), np.nan)
         grid[own], self.newest = scaled, slots[-1]
@@ -126,7 +128,9 @@ class Feed:
         if self.first_steps is not None:
             seen = np.append(self.first_steps, ratios[np.isfinite(ratios) & (ratios > 0)])
             enough = len(seen) >= ENOUGH_STEPS
-            if len(seen) >= FEWEST_STEPS and not np.any(is_one_period(median(seen) if enough else seen)):
+            # A file that starts rightly is answered as its stream would be, whatever follows.
+            usual = np.array([median(seen[:ENOUGH_STEPS]), median(seen)]) if enough else seen
+            if len(seen) >= FEWEST_STEPS and not is_one_period(usual).any():
                 raise OtherPeriod(median(seen))
             self.first_steps = None if enough else seen
         odd = streaks(~is_one_period(ratios), self.odd_steps)

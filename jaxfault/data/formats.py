@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import date, datetime, time
+from datetime import date, datetime, time, timedelta
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
@@ -83,6 +83,9 @@ def cell_text(cell: object) -> str:
     if isinstance(cell, float):
         text = str(cell).removesuffix(".0")
         return text + "0" * (text[-4:-3] == ".")
+    if isinstance(cell, timedelta):  # without days, which no clock reads
+        minutes, seconds = divmod(cell.total_seconds(), 60)
+        return f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:09.6f}".removesuffix(".000000")
     return str(cell)
 
 

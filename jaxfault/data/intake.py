@@ -99,7 +99,10 @@ class Intake:
             if name in INHERITED or (name in COLUMN_OPTIONS and bare(value) in columns)
         }
         own["ignore"] = [name for name in listed(self.reading.get("ignore", ())) if bare(name) in columns]
-        return read_options(**own | {name: value for name, value in given.items() if value not in (None, ())})
+        for name, value in given.items():
+            if value is not None and not (isinstance(value, tuple) and not value):  # click's unused --ignore
+                own[name] = value
+        return read_options(**own)
 
 
 def make_intake(

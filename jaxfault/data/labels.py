@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from jaxtyping import Int
+from jaxtyping import Int, Shaped
 
 from jaxfault.data.names import check_size, class_key, code, natural_order, some
 from jaxfault.errors import InputError
@@ -23,6 +23,10 @@ class Coded(NamedTuple):
 
     texts: list[str]
     rows: Int[np.ndarray, " row"]
+
+    def cells(self) -> Shaped[np.ndarray, " row"]:
+        """Each row's text, as a Python object."""
+        return np.array(self.texts, object)[self.rows]
 
 
 class Labels(NamedTuple):

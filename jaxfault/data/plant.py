@@ -23,7 +23,7 @@ def list_files(path: Path, options: ReadOptions) -> list[Path]:
     """A file itself, or a folder's files without its paperwork, hidden files and event log."""
     if not path.is_dir():
         return [path]
-    log = Path(options.events).resolve() if isinstance(options.events, str | Path) else None
+    log = Path(options.events).expanduser().resolve() if isinstance(options.events, str | Path) else None
     sweeps = [marker.parent for marker in path.rglob("sweep.json")]  # results kept beside their data
     files = [
         file

@@ -3,7 +3,7 @@
 import io
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain, pairwise
 from pathlib import Path
@@ -15,11 +15,12 @@ import pandas as pd
 from jaxfault.data.clock import Clock
 from jaxfault.data.columns import MAX_READINGS
 from jaxfault.data.events import UNMATCHED_ADVICE, EventLog
+from jaxfault.data.fill import HOLD_LONGER
 from jaxfault.data.formats import open_sheet
 from jaxfault.data.header import Header
 from jaxfault.data.intake import Intake
 from jaxfault.data.live import open_live
-from jaxfault.data.names import ROLE_NAMES, bare, check_size, counted, some
+from jaxfault.data.names import ROLE_NAMES, bare, check_size, counted, folded, some
 from jaxfault.data.options import ReadOptions
 from jaxfault.data.plant import list_files
 from jaxfault.data.recognise import is_plain_table, peek_columns
@@ -32,6 +33,7 @@ from jaxfault.data.text import NO_ROW
 from jaxfault.errors import InputError
 
 PIECE_CELLS = 1 << 19  # readings that are worked on together
+MOST_RUNS = 1000  # that are followed at once; then the one that has been silent longest is forgotten
 
 
 @dataclass
@@ -44,6 +46,7 @@ class Readings:
     normal_label: str | None
     rows: int | None = None  # roughly, if known
     notes: list[str] = field(default_factory=list)  # complete when the pieces are used up
+    filled: bool = False  # by `load`, so that every absent row is a gap
 
 
 def open_readings(source: Any, intake: Intake, given: Mapping[str, Any]) -> Readings:
@@ -78,7 +81,14 @@ def load_like(source: Any, intake: Intake, given: Mapping[str, Any]) -> Dataset:
         return load(source, **given)
     # A workbook's columns are not known before it is read.
     columns = columns or {bare(intake.reading.get(name, "")) for name in ("run_column", "time_column")}
-    return load(source, **vars(intake.options(given, columns)))
+    options = intake.options(given, columns)
+    dataset, needed = load(source, **vars(options)), set(map(folded, intake.names))
+    # A column that the model does not read must not cost the rows in which it is missing.
+    spare = [name for name in dataset.sensors if folded(name) not in needed]
+    if spare and any(finding.message.endswith(HOLD_LONGER) for finding in dataset.findings):
+        intake.places_in(dataset.sensors, dataset.name)
+        return load(source, **vars(replace(options, ignore=(*options.ignore, *spare))))
+    return dataset
 
 
 def _as_path(source: Any) -> Path | None:
@@ -109,7 +119,7 @@ def _from_dataset(dataset: Dataset, intake: Intake) -> Readings:
     labelled = not any(finding.kind == "no-labels" for finding in dataset.findings)
     notes = [finding.message for finding in dataset.findings if finding.kind != "no-labels"]
     rows = int(dataset.class_rows().sum())
-    return Readings(dataset.name, _cut_small(pieces), clock, True, labelled, None, rows, notes)
+    return Readings(dataset.name, _cut_small(pieces), clock, True, labelled, None, rows, notes, filled=True)
 
 
 def _from_sheet(
@@ -140,7 +150,8 @@ def _from_sheet(
         )
 
     if reader.is_long or (reader.clock and (options.period is not None or intake.spacing == "resampled")):
-        pieces, rows = on_grid(pieces, len(intake.sensors), reader.is_long, period, clock), None
+        at_once = 1 if reopen else MOST_RUNS  # a file's runs stand one after another by now
+        pieces, rows = on_grid(pieces, len(intake.sensors), reader.is_long, period, clock, at_once), None
     labelled = "label" in reader.roles or options.events is not None
     readings = Readings(
         sheet.name, pieces, clock, "run" in reader.roles, labelled, options.normal_label, rows

@@ -1,5 +1,6 @@
 """A sheet read a batch at a time, for a model that already knows its sensors."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -14,13 +15,13 @@ from jaxtyping import Float, Int, Shaped
 from jaxfault.data.clock import Clock, with_days
 from jaxfault.data.columns import check_clocks, first_batch, not_data
 from jaxfault.data.intake import Intake
-from jaxfault.data.labels import Coded, coded, label_cells
+from jaxfault.data.labels import coded, label_cells
 from jaxfault.data.names import folded, listed
 from jaxfault.data.numbers import HUGE, NumberColumn, decimal_marks, is_numeric, is_text
 from jaxfault.data.options import ReadOptions
 from jaxfault.data.roles import find_roles, missing_column, other_clocks
 from jaxfault.data.running_clock import RunningClock
-from jaxfault.data.runs import streaks
+from jaxfault.data.runs import streaks, stretches
 from jaxfault.data.sheet import Batch, Sheet
 from jaxfault.data.status import bad_qualities, worded_as_numbers
 from jaxfault.data.text import NO_ROW
@@ -81,7 +82,7 @@ class RowReader:
         self.sensor_of = {folded(name): i for i, name in enumerate(intake.names)}
         self.tags_seen: set[str] = set()
         self.qualities: set[str] = set()
-        self.run, self.rows_in_run = "", 0
+        self.run, self.rows_of = "", Counter[str]()
         self.clock = None
         if "time" in roles:
             self.clock = RunningClock(clock, sheet.heading(roles["time"]), marks[roles["time"]])
@@ -128,11 +129,11 @@ class RowReader:
             for row in np.flatnonzero(np.isnan(times) & (problems == "")).tolist():
                 problems[row] = reasons.get(row) or f"{place(row)}: {NO_ROW}, for it has no time"
         else:
-            stamps = streaks(runs == np.append(self.run, runs[:-1]), self.rows_in_run - 1)
-            times, self.rows_in_run = stamps.astype(float), int(stamps[-1]) + 1
+            stamps = self._numbered(runs)
+            times = stamps.astype(float)
         self.run = runs[-1]
         if "label" in cells and with_values:
-            labels = _each(label_cells(cells["label"], self.options.normal_label))
+            labels = label_cells(cells["label"], self.options.normal_label).cells()
         if self.is_long:
             tags = self._tags(cells, values)
         if with_values and np.isinf(values).any():
@@ -152,10 +153,18 @@ class RowReader:
 
     def _runs(self, cells: pa.ChunkedArray, problems: Texts) -> Texts:
         """A row that names no run is lost, and does not interrupt the run before it."""
-        runs = _each(coded(cells))
+        runs = coded(cells).cells()
         blank = runs == ""
         problems[blank & (problems == "")] = f"{NO_ROW}, for its run is blank"
         return np.append(np.array([self.run], object), runs)[np.arange(1, len(runs) + 1) - streaks(blank)]
+
+    def _numbered(self, runs: Texts) -> Int[np.ndarray, " row"]:
+        """Each row's number in its run, even if runs take turns."""
+        numbers = np.arange(len(runs))
+        for start, stop in stretches(runs):
+            numbers[start:stop] += self.rows_of[runs[start]] - start
+            self.rows_of[runs[start]] += stop - start
+        return numbers
 
     def _tags(self, cells: dict[str, pa.ChunkedArray], values: Float[np.ndarray, "row 1"]) -> np.ndarray:
         if "quality" in cells:
@@ -166,7 +175,3 @@ class RowReader:
         names, rows = coded(cells["tag"])
         self.tags_seen.update(key for key in map(folded, names) if key in self.sensor_of)
         return np.array([self.sensor_of.get(folded(name), -1) for name in names])[rows]
-
-
-def _each(column: Coded) -> Texts:
-    return np.array(column.texts, object)[column.rows]

@@ -47,6 +47,7 @@ class Alarm:
     ) -> Bool[np.ndarray, " row"]:
         """Whether it is on at each row. One that is neither `over` nor `under` a limit leaves it as it is."""
         rows_over, rows_under = streaks(over, self.rows_over), streaks(under, self.rows_under)
+        rows_over = np.minimum(rows_over, streaks(~reset, self.rows_over) + 1)  # none from before a gap
         raised = rows_over >= self.raise_after
         undecided = streaks(~raised & ~reset & (rows_under < self.clear_after))
         on = np.append(self.on, raised)[np.arange(1, len(over) + 1) - undecided]

@@ -50,7 +50,7 @@ class Event:
 
 
 class Backtest:
-    """It keeps tallies and not rows, so its memory grows only with the events and false alarms."""
+    """It keeps tallies and not rows, so its memory grows only with the runs, events and false alarms."""
 
     def __init__(self, manifest: Manifest, readings: Readings) -> None:
         self.manifest, self.readings = manifest, readings
@@ -58,16 +58,16 @@ class Backtest:
         self.false: list[Moment] = []
         self.rows = self.normal_rows = self.normal_alarmed = 0
         self.in_order = True  # whether time has never gone back
-        self._last = "", "", False, -np.inf  # the run, label, alarm and time of the last row
+        self._time = -np.inf  # of the last row
+        self._last: dict[str, tuple[str, bool]] = {}  # each run's last label and alarm, for runs take turns
         self._sampled: list[dict[str, np.ndarray]] = []
         self._stride = 1
         self._spelling = {class_key(name): name for name in manifest.classes}
 
     def add(self, rows: Rows, answers: Answers) -> None:
         """The next rows of one run."""
-        run, label, alarm, time = self._last
-        if run != rows.runs[0]:
-            run, label, alarm = rows.runs[0], "", False
+        run, time = rows.runs[0], self._time
+        label, alarm = self._last.get(run, ("", False))
         # A line that could not be read has no label or time, and does not part an event.
         read = np.arange(1, len(rows.times) + 1) - streaks(rows.problems != "")
         labels, times = (
@@ -100,7 +100,7 @@ class Backtest:
         self._sample(times, answers, on & ~before)
         self.in_order &= bool((np.append(time, times[:-1]) <= times).all())
         self.rows += len(times)
-        self._last = (run, labels[-1], on[-1], times[-1])
+        self._last[run], self._time = (labels[-1], on[-1]), times[-1]
 
     def _is_normal(self, label: str) -> bool:
         normal = self.manifest.normal
@@ -155,7 +155,8 @@ class Backtest:
 
     def _rows_between(self, start: Moment, end: Moment) -> int:
         """By the clock where there is one, so that a gap counts."""
-        period = self.manifest.intake.period_on(self.readings.clock)
+        clock = self.readings.clock
+        period = 1 if clock.unit == "rows" else self.manifest.intake.period_on(clock)
         return (
             round((end.time - start.time) / period)
             if period and end.time >= start.time

@@ -10,7 +10,7 @@ import pandas as pd
 from jaxfault.data.clock import Clock
 from jaxfault.data.feed import BAD_DATA, READY, WARMING_UP, Feed, OtherPeriod
 from jaxfault.data.names import some
-from jaxfault.data.readings import Readings, open_readings
+from jaxfault.data.readings import MOST_RUNS, Readings, open_readings
 from jaxfault.data.records import RecordReader
 from jaxfault.data.rows import Rows, texts
 from jaxfault.data.runs import stretches
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 UNKNOWN, UNJUDGED = "unknown", {WARMING_UP: "warming up", BAD_DATA: "bad data"}
 BELIEFS = ("confidence", "fault_probability", "entropy", "variance")
 TOP_SENSORS, LEAST_SHARE = 3, 0.2  # a sensor is named if it contributes this share of what the first does
-MOST_RUNS = 1000  # that are followed at once; then the one that has been silent longest is forgotten
 
 Answers = dict[str, np.ndarray]  # the columns of the output, in order
 Runs = dict[str, tuple[Feed, Alarm]]
@@ -81,7 +80,7 @@ class Diagnoser:
         for piece in readings.pieces:
             for start, stop in stretches(piece.runs):
                 rows = piece.take(slice(start, stop))
-                answers = self._answer(rows, readings.clock, runs, readings.name)
+                answers = self._answer(rows, readings.clock, runs, readings.name, readings.filled)
                 if not readings.has_runs:
                     del answers["run"]
                 yield rows, answers
@@ -90,10 +89,10 @@ class Diagnoser:
                 f"{readings.name} has no reading of the model's sensors: {some(self.manifest.intake.names)}."
             )
 
-    def _answer(self, rows: Rows, clock: Clock, runs: Runs, source: str) -> Answers:
+    def _answer(self, rows: Rows, clock: Clock, runs: Runs, source: str, filled: bool = False) -> Answers:
         intake, rule, size = self.manifest.intake, self.manifest.alarm, len(rows.times)
         run, period = rows.runs[0], intake.period_on(clock)
-        state = runs.pop(run) if run in runs else (Feed(intake), Alarm(rule.raise_after, rule.clear_after))
+        state = runs.pop(run, None) or (Feed(intake, filled), Alarm(rule.raise_after, rule.clear_after))
         feed, alarm = runs[run] = state
         if len(runs) > MOST_RUNS:
             del runs[next(iter(runs))]

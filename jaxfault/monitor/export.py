@@ -18,6 +18,7 @@ from jaxfault.data.clock import Clock
 from jaxfault.data.grid import is_one_period
 from jaxfault.data.intake import Intake, make_intake
 from jaxfault.data.readings import load_like
+from jaxfault.data.sharing import shared_rows
 from jaxfault.errors import InputError
 from jaxfault.experiment.reopen import Reopened, reopen
 from jaxfault.models import Model
@@ -169,16 +170,16 @@ def _more_normal(source: Any, intake: Intake, windows: Windows) -> list[Piece]:
         raise intake.other_period(dataset.name, dataset.period / period, clock)
     used = np.isfinite(windows.scale)
     mean, scale = windows.mean[None, used], windows.scale[None, used]
-    known = {run.values[-1, used].tobytes() for run in windows.dataset.runs}
-    pieces = []
-    for run, start, stop in normal_spans(dataset, intake.window):
-        values = dataset.runs[run].values[:, places]
-        if values[-1].tobytes() in known:
-            raise InputError(
-                f"{dataset.name} repeats the sweep's own data. Give --normal data that it has not seen."
-            )
-        pieces.append(((values[start:stop] - mean) / scale, np.arange(intake.window - 1, stop - start)))
-    return pieces
+    raw = [
+        dataset.runs[run].values[start:stop, places]
+        for run, start, stop in normal_spans(dataset, intake.window)
+    ]
+    known = [run.values if used.all() else run.values[:, used] for run in windows.dataset.runs]
+    if any(link.first < len(known) <= link.second for link in shared_rows(known + raw)):
+        raise InputError(
+            f"{dataset.name} repeats the sweep's own data. Give --normal data that it has not seen."
+        )
+    return [((own - mean) / scale, np.arange(intake.window - 1, len(own))) for own in raw]
 
 
 def _enough(pieces: list[Piece], windows: float) -> list[Piece]:

@@ -43,6 +43,11 @@ def test_the_alarm_follows_its_rule_in_pieces_of_any_size(seed):
     np.testing.assert_array_equal(states, by_loop(over, *waits))
 
 
+def test_a_gap_clears_the_alarm_even_if_the_next_row_is_over():
+    over = np.ones(6, bool)
+    assert list(Alarm(2, 5).follow(over, ~over, np.arange(6) == 3)) == [0, 1, 1, 0, 1, 1]
+
+
 def test_new_data_raises_the_budget_and_white_noise_is_waited_out():
     waits = {}
     for memory in (0, 0.98):
@@ -118,7 +123,7 @@ def test_yin_2012(public_data, tmp_path):
 
 @pytest.fixture
 def week(calm):
-    """A plain event, a harmless one, and one whose readings are lost."""
+    """A plain event and a harmless one."""
     frame = calm(9000, seed=3).assign(label="normal")
     frame.loc[1000:1199, "label"], frame.loc[2000:2019, "label"] = TEXT, "harmless"
     frame.loc[1010:1199, "pressure"] += 70

@@ -133,7 +133,7 @@ def test_more_normal_data_allows_a_budget(folder, tmp_path):
     with pytest.raises(InputError, match="held-out normal data"):
         export(folder, tmp_path, false_alarms=5)
     with pytest.raises(InputError, match="repeats the sweep's own data"):
-        export(folder, tmp_path, normal=DATA)
+        export(folder, tmp_path, normal=DATA[DATA["time"] < 30])
     seen, fresh = (plant(seed, runs=1, rows=6000).query("run == 'normal-0'") for seed in (1, 2))
     on = Diagnoser(export(folder, tmp_path, false_alarms=5, normal=seen), MODEL).diagnose(fresh)["alarm"]
     assert 15 <= (on > on.shift(fill_value=False)).sum() <= 60

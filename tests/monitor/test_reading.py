@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jaxfault import Diagnoser, InputError, fit_monitor, load
+from jaxfault import Diagnoser, InputError, diagnose, fit_monitor, load
 from jaxfault.data import readings, text
 from tests.plants import SENSORS
 
@@ -192,6 +192,53 @@ def test_runs_do_not_share_history_even_if_they_take_turns(monitor, calm, trickl
         monitor.diagnose(runs.drop(columns="run"))
 
 
+@pytest.mark.parametrize("form", ["wide", "long", "clockless"])
+def test_runs_that_take_turns_give_the_backtest_of_runs_that_do_not(form, monitor, calm, trickle):
+    runs = pd.concat([calm(20, seed).assign(run=f"unit {seed}") for seed in (1, 2)])
+    runs["label"] = np.where((runs["run"] == "unit 1") & (runs.index > 8), "leak", "normal")
+    runs["pressure"] += 200 * (runs.index > 10)
+    expected, mixed = (
+        diagnose(monitor, runs, io.StringIO(), progress=False),
+        runs.sort_values(["time", "run"]),
+    )
+    if form == "long":
+        mixed = mixed.melt(["time", "run", "label"], var_name="tag").sort_values(["time", "tag"])
+    elif form == "clockless":
+        mixed = mixed.drop(columns="time")
+    for source in mixed, trickle(mixed.to_csv(index=False)):
+        found = diagnose(monitor, source, io.StringIO(), progress=False)
+        assert found.events.drop(columns="start").equals(expected.events.drop(columns="start"))
+        assert (found.rows, found.normal_rows, len(found.false)) == (40, expected.normal_rows, 1)
+
+
+def test_a_folder_has_the_gaps_of_its_file_and_none_from_other_columns(monitor, calm, tmp_path):
+    frame = calm(60).assign(spare=calm(60, seed=2)["flow"])
+    frame.loc[10:14, "level"] = frame.loc[30:45, "spare"] = np.nan
+    frame.to_csv(tmp_path / "monday.csv", index=False)
+    expected = monitor.diagnose(frame).query("diagnosis != 'bad data'").reset_index(drop=True)
+    same(monitor.diagnose(tmp_path), expected)
+
+
+def test_an_event_log_in_memory_serves_a_model_whose_normal_label_was_blank(monitor, calm):
+    log = pd.DataFrame({"start": ["2024-03-04 23:40"], "end": ["2024-03-04 23:49"], "label": ["leak"]})
+    backtest = diagnose(monitor, calm(30), io.StringIO(), events=log, normal_label="", progress=False)
+    assert (list(backtest.events["label"]), backtest.normal_rows) == (["leak"], 18)
+
+
+def test_a_database_s_last_date_costs_a_stream_one_row(monitor, calm, trickle):
+    lines = calm(12).to_csv(index=False).splitlines()
+    lines[6] = "9999-12-31 23:59:59,1,2,3,4"
+    for zone in "Europe/Berlin", "America/New_York":
+        answers = monitor.diagnose(trickle("\n".join(lines)), timezone=zone, period="1min")
+        assert (len(answers), answers["diagnosis"].iloc[-1]) == (12, "normal")
+
+
+def test_pushed_times_may_be_durations(monitor, calm):
+    frame = calm(8).assign(time=pd.timedelta_range("23:56:00", periods=8, freq="min"))
+    monitor.reset()
+    same(pd.DataFrame(map(monitor.push, frame.to_dict("records"))), monitor.diagnose(frame))
+
+
 def test_uneven_times_go_on_the_grid_that_training_used(calm, trickle, tmp_path):
     def uneven(rows, seed):
         seconds = np.cumsum(np.random.default_rng(seed).integers(5, 50, rows))
@@ -224,7 +271,7 @@ def test_a_missing_sensor_and_another_period_are_refused(monitor, calm, trickle)
 
 
 def test_a_period_that_changes_later_is_bad_data(monitor, calm):
-    answers = monitor.diagnose(calm(120).iloc[np.r_[:60, 60:120:2]])
+    answers = monitor.diagnose(calm(120).iloc[np.r_[:30, 30:120:2]])
     assert set(answers["diagnosis"][-15:]) == {"bad data"}
     assert "period" in answers["note"].iloc[-1]
 
