@@ -8,7 +8,9 @@ import click
 @click.command()
 @click.argument("sources", metavar="DIR...|SCORES.csv", nargs=-1, required=True)
 @click.option(
-    "--reference", metavar="NAME", help="The model to test the others against.  [default: the first]"
+    "--reference",
+    metavar="NAME",
+    help="The model to test the others against.  [default: the study's, else the first]",
 )
 @click.option("--metric", metavar="NAME", default="macro_f1", help="A column of metrics.csv.")
 @click.option(

@@ -8,7 +8,9 @@ import click
 @click.command()
 @click.argument("folder", metavar="DIR")
 @click.option(
-    "--reference", metavar="NAME", help="The model to test the others against.  [default: the first]"
+    "--reference",
+    metavar="NAME",
+    help="The model to test the others against.  [default: the study's, else the first]",
 )
 @click.option(
     "--margin", type=float, help="The largest macro-F1 gap that counts as equivalent.  [default: 0.005]"

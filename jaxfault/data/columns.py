@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from jaxtyping import Float, Int
 
 from jaxfault.data.names import check_size, counted
-from jaxfault.data.numbers import NumberColumn, decimal_marks, is_numeric, is_text
+from jaxfault.data.numbers import HUGE, NumberColumn, decimal_marks, is_numeric, is_text
 from jaxfault.data.options import ReadOptions
 from jaxfault.data.roles import find_roles, other_clocks, sensor_columns
 from jaxfault.data.runs import blocks
@@ -52,8 +52,10 @@ def read_columns(
     roles = find_roles(sheet, first, options) if with_roles else {}
     positions = sensor_columns(sheet, first, roles, options)
     marks = [options.decimal or mark for mark in decimal_marks(first.columns)]
+    broken = HUGE if options.mark_broken else np.nan
     readers = [
-        NumberColumn(sheet.columns[i] or f"column {i + 1}", marks[i], states=with_roles) for i in positions
+        NumberColumn(sheet.columns[i] or f"column {i + 1}", marks[i], states=with_roles, broken=broken)
+        for i in positions
     ]
     clocks = other_clocks(first, roles, positions)
     sheet.numeric.update(i for i in positions if marks[i] != "," and is_numeric(first.columns[i]))
@@ -67,7 +69,7 @@ def read_columns(
         block: np.ndarray = np.empty((len(readers), len(batch.lines)), dtype)
         for out, reader, i in zip(block, readers, positions, strict=True):
             out[:] = reader.convert(batch.columns[i], partial(sheet.place, batch.lines))
-        keep = ~not_data(sheet, batch, np.isnan(block[:1]).all(axis=0))
+        keep = ~not_data(sheet, batch, (np.isnan(block[:1]) | (block[:1] == broken)).all(axis=0))
         check_clocks(sheet, batch, keep, clocks)
         stop = rows + int(keep.sum())
         _check_readings(sheet, stop * len(readers))

@@ -68,7 +68,7 @@ def open_readings(source: Any, intake: Intake, given: Mapping[str, Any]) -> Read
     if isinstance(table, pd.DataFrame) or (isinstance(table, Path) and is_plain_table(table, options)):
         reopen = partial(open_sheet, table, options, tolerant=True)
         return _from_sheet(reopen(), reopen, intake, given)
-    return _from_dataset(load_like(source, intake, given), intake)
+    return _from_dataset(load_like(source, intake, {**given, "mark_broken": True}), intake)
 
 
 def load_like(source: Any, intake: Intake, given: Mapping[str, Any]) -> Dataset:

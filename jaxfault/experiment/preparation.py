@@ -37,6 +37,7 @@ class Preparation:
         self.failures: dict[str, Exception] = {}
         self._windows: dict[int, Windows] = {}
         self._fitted: dict[str, Variables] = {}
+        self._code: dict[str, dict[str, str]] = {}
         for model in self.chosen:
             with self.contained(model):
                 self._prepare(model)
@@ -59,7 +60,10 @@ class Preparation:
         return self._fitted[model.name]
 
     def identities(self) -> dict[str, Any]:
-        return {model.name: model.identity() | {"origin": model.origin} for model in self.models}
+        return {
+            model.name: model.identity() | {"origin": model.origin} | self._code.get(model.name, {})
+            for model in self.models
+        }
 
     def missing_seeds(self, model: Model) -> list[int]:
         return sorted(set(self.seeds) - set(self.folder.seeds(model.name)))
@@ -125,6 +129,9 @@ class Preparation:
         if length not in self._windows:
             self._windows[length] = make_windows(self.dataset, length, split=self.study.split)
         if not model.is_flax:
+            if model.is_own:
+                classic = model.build(len(self.dataset.classes))
+                self._code[model.name] = {"code": classic.signature(length, len(self.dataset.sensors))}
             return
         make_plan(model.recipe, len(self.windows(model).train))
         if not model.weights_from and self.missing_seeds(model):

@@ -1,5 +1,6 @@
 """Baselines from scikit-learn, on a summary of each sensor in the window."""
 
+import re
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar
 
@@ -29,6 +30,12 @@ class Classic:
     ) -> Float[np.ndarray, "window feature"]:
         """Each sensor's mean, SD and last reading."""
         return np.hstack([windows.mean(1), windows.std(1), windows[:, -1]])
+
+    def signature(self, window: int, sensors: int) -> str:
+        """What its code does, in brief. No fit is kept, so only this can show that the code was edited."""
+        probe = self.features(np.sin(np.arange(3.0 * window * sensors) ** 2).reshape(3, window, sensors))
+        estimator = re.sub(r" at 0x\w+|\s", "", repr(self.estimator(0)))
+        return f"{estimator} on {probe.shape[1]} features of size {np.abs(probe).mean():.4g}"
 
 
 @dataclass(frozen=True)

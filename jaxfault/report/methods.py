@@ -6,7 +6,7 @@ from typing import Any
 from jaxfault.data.names import counted
 from jaxfault.report.subject import Subject
 
-NOT_SETTINGS = ("network", "network_kind", "origin", "weights_from")
+NOT_SETTINGS = ("network", "network_kind", "origin", "code", "weights_from")
 SPLITS = {
     "runs": "Whole runs, or in a long history whole events and blocks of time, went to one side of the split",
     "time-blocks": "Each run was cut into a training, a validation and a test block, which leaks",

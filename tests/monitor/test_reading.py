@@ -219,6 +219,16 @@ def test_a_folder_has_the_gaps_of_its_file_and_none_from_other_columns(monitor, 
     same(monitor.diagnose(tmp_path), expected)
 
 
+@pytest.mark.parametrize("cell", ["inf", "1.2.3", "3.4e38"])
+def test_a_broken_reading_in_a_folder_is_bad_data_as_in_its_file(cell, monitor, calm, tmp_path):
+    frame = calm(30).astype({"level": object})
+    frame.loc[12, "level"] = cell
+    frame.to_csv(tmp_path / "monday.csv", index=False)
+    answers = monitor.diagnose(tmp_path)
+    assert (answers["diagnosis"][12], answers["note"][12]) == ("bad data", "broken: level")
+    same(answers, monitor.diagnose(tmp_path / "monday.csv"))
+
+
 def test_an_event_log_in_memory_serves_a_model_whose_normal_label_was_blank(monitor, calm):
     log = pd.DataFrame({"start": ["2024-03-04 23:40"], "end": ["2024-03-04 23:49"], "label": ["leak"]})
     backtest = diagnose(monitor, calm(30), io.StringIO(), events=log, normal_label="", progress=False)

@@ -29,6 +29,17 @@ class MyNet(nn.Module):
         x = nn.BatchNorm(use_running_average=not train, momentum=0.9)(nn.Conv(8, (3,))(windows))
         return nn.Dense(self.classes)(nn.Dropout(0.1, deterministic=not train)(self.activation(x).mean(1)))
 """
+CLASSIFIER = """
+from sklearn.linear_model import LogisticRegression
+from jaxfault import Classic
+
+class Mine(Classic):
+    def estimator(self, seed):
+        return LogisticRegression(C=1.5)
+
+    def features(self, windows):
+        return windows.mean(1)
+"""
 OPTIONS = "--data plant.csv --seeds 2 --window 5 --epochs 4 --set learning_rate=0.03 --no-report"
 
 
@@ -52,6 +63,19 @@ def test_a_network_in_a_file_trains_and_an_edit_never_passes_for_the_old_one(jax
         "MyNet is not the network that was trained"
         in jaxfault(f"sweep --model mine.py:MyNet {OPTIONS}").stderr
     )
+
+
+def test_an_edited_classifier_never_passes_for_the_old_one(jaxfault, tmp_path):
+    command = "sweep --model mine.py:Mine --data plant.csv --seeds 1 --window 5 --no-report"
+    for old, new, status in (
+        ("", "", 0),
+        ("\nclass", "# a remark\nclass", 0),
+        ("C=1", "C=2", 2),
+        ("mean", "max", 2),
+    ):
+        (tmp_path / "mine.py").write_text(CLASSIFIER.replace(old, new))
+        result = jaxfault(command)
+        assert (result.exit_code, "Mine's code" in result.stderr) == (status, bool(status))
 
 
 @pytest.mark.parametrize(
