@@ -50,8 +50,8 @@ CLAIMS = [
         "sim-ricker",
         {"ctkan[kernel_size=7]": 1, "ctkan": -1},
     ),
-    Claim("Self-awareness lowers the NLL", -0.015, "sim-braatz", {"sau-pga": 1, "sau-pga-no-sa": -1}, "nll"),
-    Claim("Self-awareness lowers the ECE", -0.003, "sim-braatz", {"sau-pga": 1, "sau-pga-no-sa": -1}, "ece"),
+    Claim("Self-awareness lowers the NLL", -0.015, "sau-pga", {"sau-pga": 1, "sau-pga-no-sa": -1}, "nll"),
+    Claim("Self-awareness lowers the ECE", -0.003, "sau-pga", {"sau-pga": 1, "sau-pga-no-sa": -1}, "ece"),
 ]
 
 
