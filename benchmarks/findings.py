@@ -110,7 +110,7 @@ def claims_table() -> pd.DataFrame:
             contest = jaxfault.compare(scores, metric=claim.metric).contest
             found = interval(contest.test({claim.words: claim.contrast}).iloc[0])
             rising = scores.groupby("model").late_gain.mean().max() >= LEVEL
-            status = "not tested: still rising" if rising else "tested"
+            status = "not tested" if rising or scores.quick.any() else "tested"
         rows.append([claim.words, f"{claim.published:+.4f}", found, status])
     return pd.DataFrame(rows, columns=["Claim", "Paper's difference", "Ours (95%)", "Here it is"])
 
