@@ -65,9 +65,10 @@ def late_gain(curve: pd.DataFrame) -> float:
 
 
 def keep(name: str, folder: jaxfault.SweepFolder) -> None:
-    scores = folder.metrics[KEPT].assign(fingerprint=folder.metrics.fingerprint.str[:15])
+    scores = folder.metrics.reindex(columns=KEPT).assign(fingerprint=folder.metrics.fingerprint.str[:15])
     scores = scores.set_index(["model", "seed"])
-    scores["late_gain"] = folder.history.groupby(["model", "seed"]).apply(late_gain)
+    curves = folder.history.groupby(["model", "seed"])  # only networks have any
+    scores["late_gain"] = scores.index.map({key: late_gain(curve) for key, curve in curves})
     if folder.manifest["data"]["name"] == "sim-ricker":
         classes = folder.classes[~folder.classes.label.isin(ALIKE_UNDER_RICKER)]
         scores["f1"] = classes.groupby(["model", "seed"]).f1.mean()
