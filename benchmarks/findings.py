@@ -65,12 +65,13 @@ def late_gain(curve: pd.DataFrame) -> float:
 
 
 def keep(name: str, folder: jaxfault.SweepFolder) -> None:
-    scores = folder.metrics.reindex(columns=KEPT).assign(fingerprint=folder.metrics.fingerprint.str[:15])
+    metrics = folder.metrics
+    scores = metrics.reindex(columns=KEPT).assign(fingerprint=metrics.fingerprint.str[:15])
     scores = scores.set_index(["model", "seed"])
     curves = folder.history.groupby(["model", "seed"])  # only networks have any
     scores["late_gain"] = scores.index.map({key: late_gain(curve) for key, curve in curves})
     if folder.manifest["data"]["name"] == "sim-ricker":
-        classes = folder.classes[~folder.classes.label.isin(ALIKE_UNDER_RICKER)]
+        classes = folder.classes.query("label not in @ALIKE_UNDER_RICKER")
         scores["f1"] = classes.groupby(["model", "seed"]).f1.mean()
     scores, file = scores.reset_index(), scores_file(name)
     if file.exists():
