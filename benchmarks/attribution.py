@@ -108,7 +108,7 @@ def main(rivals: tuple[str, ...], seconds: float) -> None:
     print(f"{'':15}{'ms a window':>12}{'s, 2,000':>10}{'x jaxfault':>12}{'set-up s':>10}{'peak GB':>9}")
     times = {}
     for name in dict.fromkeys(("jaxfault", *(rivals or SETUPS))):
-        milliseconds, setup, peak = measure(SETUPS[name], work, seconds)
+        [(milliseconds, setup, peak)] = measure([(SETUPS[name], work)], seconds)
         times[name] = each = milliseconds / work.batch
         whole, ratio = each * PAPER_WINDOWS / 1e3, each / times["jaxfault"]
         print(f"{name:15}{each:12.1f}{whole:10.0f}{ratio:12.2f}{setup:10.1f}{peak:9.2f}", flush=True)

@@ -164,4 +164,5 @@ def loss_of(network: nn.Module, windows: Tensor, labels: Tensor, class_weights: 
 
 def optimizer_of(model: str, parameters: object, fused: bool | None = None) -> torch.optim.Optimizer:
     kind = torch.optim.AdamW if model == "sau-pga" else torch.optim.Adam
-    return kind(parameters, 1e-3, weight_decay=1e-4, fused=fused)
+    recordable = bool(fused) and torch.cuda.is_available()  # in a CUDA graph
+    return kind(parameters, 1e-3, weight_decay=1e-4, fused=fused, capturable=recordable)

@@ -1,26 +1,30 @@
 """Time jaxfault and its rivals on the same work. It needs no files, and uses a GPU if there is one."""
 
+import os
 import shutil
-import sys
-import tempfile
 from dataclasses import replace
+from itertools import chain
 
 import click
 
-from benchmarks.race.work import Setup, Timing, Work, cores, measure
+from benchmarks.race.work import Setup, Work, cores, measure
 
 JAX, TORCH = "benchmarks.race.in_jax", "benchmarks.race.in_torch"
 # glibc otherwise returns large blocks to the system after every step, and faults them in again.
 ALLOCATOR = (("MALLOC_MMAP_THRESHOLD_", str(2**31 - 1)), ("MALLOC_TRIM_THRESHOLD_", str(2**31 - 1)))
 PER_CORE = (("tuned", True), ("threads", 1))
 HAS_GPU = shutil.which("nvidia-smi") is not None
+PRECISIONS = ("float32", "tensorfloat32")
+Names = tuple[str, ...]
 
 SETUPS = {
     "jaxfault": Setup(f"{JAX}:ours"),
     "torch-eager": Setup(f"{TORCH}:loop"),
     "torch-tuned": Setup(f"{TORCH}:loop", (("tuned", True),), False, ALLOCATOR),
     "torch-per-core": Setup(f"{TORCH}:loop", PER_CORE, True, ALLOCATOR),
-    "torch-compile": Setup(f"{TORCH}:loop", (*PER_CORE, ("compiled", True)), not HAS_GPU, ALLOCATOR),
+    "torch-compile": Setup(f"{TORCH}:loop", (*PER_CORE, ("compiled", True)), True, ALLOCATOR),
+    "torch-graphs": Setup(f"{TORCH}:graphs"),
+    "torch-compile-graphs": Setup(f"{TORCH}:graphs", (("compiled", True),)),
     "torch-func": Setup(f"{TORCH}:ensemble", (), False, ALLOCATOR),
     "flax": Setup(f"{JAX}:stock"),
     "flax-vmap": Setup(f"{JAX}:stock", (("vmapped", True),)),
@@ -49,37 +53,47 @@ def applies(name: str, work: Work) -> bool:
         return work.task == "train" and work.model not in ("bilstm", "sau-pga")
     if name.startswith("flax"):
         return work.task == "train" and work.model != "sau-pga"
+    if name.endswith("graphs"):
+        return HAS_GPU
+    if name == "torch-compile":
+        return not HAS_GPU
     if name == "torch-per-core":
         return work.seeds > 1 and not HAS_GPU
     return name != "floor" or work.task != "mc"
-
-
-def report(work: Work, timings: dict[str, Timing]) -> None:
-    print(f"\n{work}\n{'':18}{'ms a batch':>11}{'x jaxfault':>12}{'set-up s':>10}{'peak GB':>9}")
-    for name, (milliseconds, setup, peak) in timings.items():
-        ratio = milliseconds / timings["jaxfault"].milliseconds
-        print(f"{name:18}{milliseconds:11.2f}{ratio:12.2f}{setup:10.1f}{peak:9.2f}", flush=True)
 
 
 @click.command(help=__doc__)
 @click.option("--suite", "suites", type=click.Choice(list(SUITES)), multiple=True, default=["train"])
 @click.option("--model", "models", type=click.Choice([work.model for work in MODELS]), multiple=True)
 @click.option("--against", "rivals", type=click.Choice(list(SETUPS)), multiple=True, help="By default, all.")
+@click.option("--precision", "precisions", type=click.Choice(PRECISIONS), multiple=True, default=["float32"])
 @click.option("--seconds", default=6.0, help="How long to time each contender.")
-def main(suites: tuple[str, ...], models: tuple[str, ...], rivals: tuple[str, ...], seconds: float) -> None:
+@click.option("--together", default=1, help="Set up this many at a time, which lengthens their set-up times.")
+def main(
+    suites: Names, models: Names, rivals: Names, precisions: Names, seconds: float, together: int
+) -> None:
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # contenders share the GPU's memory
+    entries = [
+        (name, replace(work, precision=precision))
+        for precision in precisions
+        for work in chain(*(SUITES[suite] for suite in suites))
+        for name in dict.fromkeys(("jaxfault", *(rivals or SETUPS)))
+        if (work.model in models or not models) and applies(name, work)
+    ]
     print(
         f"{cores()} cores{', and a GPU' * HAS_GPU}. A batch is one seed's; the time is the median of three."
     )
-    for work in (work for suite in suites for work in SUITES[suite] if work.model in models or not models):
-        timings = {}
-        for name in dict.fromkeys(("jaxfault", *(rivals or SETUPS))):
-            if applies(name, work):
-                print(f"timing {name}", file=sys.stderr)
-                with tempfile.TemporaryDirectory() as cold:  # so that set-up includes compiling
-                    caches = (("JAXFAULT_CACHE", cold), ("TORCHINDUCTOR_CACHE_DIR", cold))
-                    setup = SETUPS[name]._replace(environment=SETUPS[name].environment + caches)
-                    timings[name] = measure(setup, work, seconds)
-        report(work, timings)
+    for first in range(0, len(entries), together):
+        heat = entries[first : first + together]
+        timings = measure([(SETUPS[name], work) for name, work in heat], seconds)
+        for (name, work), (milliseconds, setup, peak) in zip(heat, timings, strict=True):
+            if name == "jaxfault":
+                print(f"\n{work}\n{'':22}{'ms a batch':>11}{'x jaxfault':>12}{'set-up s':>10}{'peak GB':>9}")
+                ours = milliseconds
+            print(
+                f"{name:22}{milliseconds:11.3f}{milliseconds / ours:12.2f}{setup:10.1f}{peak:9.2f}",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

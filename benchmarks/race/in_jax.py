@@ -34,7 +34,9 @@ def ours(work: Work, stock_layers: bool = False) -> Contender:
         jaxfault.Model(work.model, stock_flax.MODELS[work.model]) if own else jaxfault.get_model(work.model)
     )
     passes = MC_PASSES if work.task == "mc" else 0
-    model = model.with_settings(window=work.window, batch_size=work.batch, mc_passes=passes)
+    model = model.with_settings(
+        window=work.window, batch_size=work.batch, mc_passes=passes, precision=work.precision
+    )
     windows = _windows(work)
     group = SeedGroup(model, windows, range(work.seeds))
     state = group.placement.scatter(group.start(fitted_constants(model, windows)))
@@ -45,7 +47,8 @@ def ours(work: Work, stock_layers: bool = False) -> Contender:
         return batches * work.seeds
 
     def predict(batches: int) -> int:
-        ends = np.resize(windows.train, -(-batches * work.batch // 128) * 128)
+        size = group.prediction_batch
+        ends = np.resize(windows.train, -(-batches * work.batch // size) * size)
         for _, outputs in group.predict(Member(state.seed, state.best, state.active), ends, passes):
             for logits in outputs.logits:
                 summarise_passes(logits, None, 1.0)
@@ -84,7 +87,7 @@ def stock(work: Work, vmapped: bool = False) -> Contender:
             key,
         )
 
-    jax.config.update("jax_default_matmul_precision", "float32")
+    jax.config.update("jax_default_matmul_precision", work.precision)
     keys = jax.random.split(jax.random.key(0), work.seeds)
     state = jax.jit(jax.vmap(start))(keys) if vmapped else jax.jit(start)(keys[0])
     compiled = jax.jit(jax.vmap(step) if vmapped else step, donate_argnums=0)
@@ -121,12 +124,12 @@ def _flops(work: Work) -> float:
 
 
 def floor(work: Work) -> Contender:
-    """The model's multiply-adds at the rate of large float32 products on every device."""
+    """The model's multiply-adds at the rate of large products on every device."""
     jaxfault.configure()
     size = 768 if jax.default_backend() == "cpu" else 8192
     squares = [jax.device_put(np.eye(size, dtype=np.float32), device) for device in jax.devices()]
     power = jax.jit(
-        lambda x, n: jax.lax.fori_loop(0, n, lambda _, y: jnp.matmul(y, x, precision="highest"), x)
+        lambda x, n: jax.lax.fori_loop(0, n, lambda _, y: jnp.matmul(y, x, precision=work.precision), x)
     )
 
     def multiply(products: int) -> float:

@@ -15,7 +15,7 @@ DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 def _batches(work: Work, *lead: int) -> Callable[[], tuple[Tensor, Tensor]]:
     series, labels = (torch.as_tensor(x, device=DEVICE) for x in work.readings())
     back = torch.arange(1 - work.window, 1, device=DEVICE)
-    torch.backends.cudnn.allow_tf32 = False  # jaxfault's default is true float32 too
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = work.precision != "float32"
 
     def draw() -> tuple[Tensor, Tensor]:
         ends = torch.randint(work.window, ROWS, (*lead, work.batch), device=DEVICE)
@@ -37,6 +37,25 @@ def _repeated(step: Callable[[], object], seeds: int = 1) -> Contender:
     return run
 
 
+def _replayed(steps: list[Callable[[], object]]) -> Callable[[], None]:
+    """Each whole step as a CUDA graph on a stream of its own, so that the GPU overlaps them."""
+    recordings = [(torch.cuda.CUDAGraph(), torch.cuda.Stream()) for _ in steps]
+    torch.cuda.synchronize()
+    for step, (graph, stream) in zip(steps, recordings, strict=True):
+        with torch.cuda.stream(stream):
+            for _ in range(3):  # whatever is made on first use must exist before the recording
+                step()
+        with torch.cuda.graph(graph, stream=stream):
+            step()
+
+    def replay() -> None:
+        for graph, stream in recordings:
+            with torch.cuda.stream(stream):
+                graph.replay()
+
+    return replay
+
+
 def _whole_passes(network: nn.Module, windows: Tensor) -> Tensor:
     """Monte Carlo dropout as it is usually written."""
     outputs = [network(windows) for _ in range(MC_PASSES)]
@@ -51,10 +70,7 @@ def _shared_passes(network: nn.Module, windows: Tensor) -> Tensor:
     return torch.stack([network.head(network.encoder(features).mean(1)) for _ in range(MC_PASSES)])
 
 
-def loop(work: Work, tuned: bool = False, compiled: bool = False, threads: int | None = None) -> Contender:
-    """The usual loop. It takes seeds one after another, so one seed's rate is the rate of all."""
-    if threads:
-        torch.set_num_threads(threads)
+def _one_seed(work: Work, tuned: bool, compiled: bool) -> Callable[[], object]:
     network, draw = MODELS[work.model](work.sensors, CLASSES).to(DEVICE), _batches(work)
     optimizer = optimizer_of(work.model, network.parameters(), fused=tuned or None)
     class_weights = torch.ones(CLASSES, device=DEVICE) if work.model == "sau-pga" else None
@@ -62,7 +78,7 @@ def loop(work: Work, tuned: bool = False, compiled: bool = False, threads: int |
     function = {"train": loss_of, "predict": lambda network, x: network(x), "mc": passes}[work.task]
     if compiled:
         torch.backends.mha.set_fastpath_enabled(False)  # the compiler fails on that kernel's strides
-        function = torch.compile(function, mode="reduce-overhead" if DEVICE == "cuda" else None)
+        function = torch.compile(function)
 
     def train() -> None:
         optimizer.zero_grad()
@@ -79,7 +95,20 @@ def loop(work: Work, tuned: bool = False, compiled: bool = False, threads: int |
         network.eval()
     if work.task == "mc":
         (network.dropout if isinstance(network, SAUPGA) else network.encoder).train()
-    return _repeated(train if work.task == "train" else predict)
+    return train if work.task == "train" else predict
+
+
+def loop(work: Work, tuned: bool = False, compiled: bool = False, threads: int | None = None) -> Contender:
+    """The usual loop. It takes seeds one after another, so one seed's rate is the rate of all."""
+    if threads:
+        torch.set_num_threads(threads)
+    return _repeated(_one_seed(work, tuned, compiled))
+
+
+def graphs(work: Work, compiled: bool = False) -> Contender:
+    """All seeds at once on a GPU, with no Python in a step."""
+    torch.backends.cudnn.benchmark = True
+    return _repeated(_replayed([_one_seed(work, True, compiled) for _ in range(work.seeds)]), work.seeds)
 
 
 def ensemble(work: Work) -> Contender:
@@ -103,4 +132,4 @@ def ensemble(work: Work) -> Contender:
             gradient.view(work.seeds, -1).div_(norms.clamp(min=1)[:, None])
         optimizer.step()
 
-    return _repeated(train, work.seeds)
+    return _repeated(_replayed([train]) if DEVICE == "cuda" else train, work.seeds)

@@ -1,15 +1,20 @@
 """What is raced, and how it is timed."""
 
+import math
 import multiprocessing
 import os
 import resource
 import statistics
 import sys
 import time
-from collections.abc import Callable
+import traceback
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from importlib import import_module
+from tempfile import TemporaryDirectory
+from threading import BrokenBarrierError
 from typing import Any, Literal, NamedTuple
 from unittest.mock import patch
 
@@ -33,6 +38,7 @@ class Work:
     window: int = 20
     batch: int = 128
     sensors: int = 50
+    precision: str = "float32"
 
     def readings(self) -> tuple[np.ndarray, np.ndarray]:
         """Made-up rows and labels: no model's cost depends on their values."""
@@ -59,16 +65,18 @@ def cores() -> int:
     return cpu_count(only_physical_cores=True)
 
 
-def _race(setup: Setup, work: Work, seconds: float, barrier: Any) -> Timing:
+def _race(setup: Setup, work: Work, seconds: float, ready: Any, turn: Any, barrier: Any) -> Timing:
     began = time.perf_counter()
     try:
         module, function = setup.factory.split(":")
         run = getattr(import_module(module), function)(work, **dict(setup.options))
         run(1)
     except BaseException:
-        barrier.abort()
+        ready.abort()
         raise
     setup_seconds = time.perf_counter() - began
+    ready.wait()
+    turn.wait()
 
     def timed(batches: int) -> tuple[float, float]:
         barrier.wait()  # processes that share the machine are timed while they all work
@@ -84,17 +92,31 @@ def _race(setup: Setup, work: Work, seconds: float, barrier: Any) -> Timing:
     return Timing(1e3 * per_batch, setup_seconds, peak / 1e9)
 
 
-def measure(setup: Setup, work: Work, seconds: float) -> Timing:
-    """Race in fresh processes, so that no contender inherits another's threads, memory or settings."""
-    processes = min(cores(), work.seeds) if setup.process_per_core else 1
-    share, spawn = -(-work.seeds // processes), multiprocessing.get_context("spawn")
-    with patch.dict(os.environ, setup.environment), spawn.Manager() as manager:
-        barrier = manager.Barrier(processes)
-        with ProcessPoolExecutor(processes, spawn) as pool:
-            jobs = [
-                pool.submit(_race, setup, replace(work, seeds=share), seconds, barrier)
-                for _ in range(processes)
-            ]
+def measure(entries: Sequence[tuple[Setup, Work]], seconds: float) -> Iterator[Timing]:
+    """Set the entries up side by side, and then time them in turn. One that fails has no figures.
+
+    Each has fresh processes, so that none inherits another's threads, memory, settings or compiled code.
+    """
+    spawn, started = multiprocessing.get_context("spawn"), []
+    with spawn.Manager() as manager, ExitStack() as stack:
+        for setup, work in entries:
+            processes = min(cores(), work.seeds) if setup.process_per_core else 1
+            share, cold = -(-work.seeds // processes), stack.enter_context(TemporaryDirectory())
+            ready, turn, barrier = manager.Barrier(processes + 1), manager.Event(), manager.Barrier(processes)
+            pool = stack.enter_context(ProcessPoolExecutor(processes, spawn))
+            with patch.dict(os.environ, setup.environment, JAXFAULT_CACHE=cold, TORCHINDUCTOR_CACHE_DIR=cold):
+                arguments = setup, replace(work, seeds=share), seconds, ready, turn, barrier
+                jobs = [pool.submit(_race, *arguments) for _ in range(processes)]
+            started.append((ready, turn, jobs, share / work.seeds))
+        for ready, *_ in started:
+            with suppress(BrokenBarrierError):
+                ready.wait()
+        for _, turn, jobs, share_of_seeds in started:
+            turn.set()
+            if errors := [error for job in jobs if (error := job.exception())]:
+                traceback.print_exception(errors[0])
+                yield Timing(math.nan, math.nan, math.nan)
+                continue
             milliseconds, setups, peaks = zip(*(job.result() for job in jobs), strict=True)
-    # The process with the most seeds ends the job.
-    return Timing(statistics.mean(milliseconds) * share / work.seeds, max(setups), sum(peaks))
+            # The process with the most seeds ends the job.
+            yield Timing(statistics.mean(milliseconds) * share_of_seeds, max(setups), sum(peaks))
