@@ -9,7 +9,7 @@ from jaxtyping import Array, Float
 from jaxfault.layers.activations import gelu, softmax
 from jaxfault.layers.dense import Dense, uniform
 from jaxfault.layers.dropout import Dropout
-from jaxfault.layers.fusion import stored
+from jaxfault.layers.fusion import on_cpu, stored
 from jaxfault.layers.norm import LayerNorm
 
 Heads = Float[Array, "head feature time batch"]
@@ -22,6 +22,8 @@ SHORT_WINDOW = 32
 
 @jax.jit
 def _multiply_add(left: Float[Array, "head k i batch"], right: Float[Array, "head k j batch"]) -> Array:
+    if not on_cpu():  # a GPU would launch a kernel for each slice
+        return (left[:, :, :, None] * right[:, :, None]).sum(1)
     first, *rest = (left[:, k, :, None] * right[:, k, None] for k in range(left.shape[1]))
     return sum(rest, first)
 

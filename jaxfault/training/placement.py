@@ -6,6 +6,7 @@ from typing import Any, Literal, get_args
 
 import jax
 import numpy as np
+import optax
 import psutil
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
@@ -40,6 +41,22 @@ def agreed(value: Any) -> Any:
 def synchronise() -> None:
     """Wait for every process, so that each sees what the first has written."""
     agreed(0)
+
+
+@jax.custom_batching.custom_vmap
+def _most(count: jax.Array) -> jax.Array:
+    return count
+
+
+_most.def_vmap(lambda size, batched, count: (count.max(), False))
+
+
+def repeat_if(active: jax.Array, turns: jax.Array, body: Callable[[jax.Array, Any], Any], start: Any) -> Any:
+    """A `fori_loop` that an inactive seed skips, or under `vmap` runs with the others and then discards.
+
+    A `cond` under `vmap` would copy all that the loop reads, the data included, for each seed.
+    """
+    return optax.tree.where(active, jax.lax.fori_loop(0, _most(active * turns), body, start), start)
 
 
 class Placement:

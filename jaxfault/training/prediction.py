@@ -14,7 +14,7 @@ from jaxfault.layers.fusion import on_cpu
 from jaxfault.models import Outputs, Recipe
 from jaxfault.training.batches import gather
 from jaxfault.training.forward import Variables, predict
-from jaxfault.training.placement import Placement
+from jaxfault.training.placement import Placement, repeat_if
 from jaxfault.training.random import Stream, seed_key
 
 BATCHES_PER_CHUNK = 16
@@ -76,4 +76,4 @@ class Predictor:
             return jnp.zeros((part.shape[0], ends.size, *part.shape[2:]), part.dtype)
 
         empty = jax.tree.map(blank, jax.eval_shape(one_batch, ends[0]))
-        return jax.lax.cond(member.active, lambda: jax.lax.fori_loop(0, batches, fill, empty), lambda: empty)
+        return repeat_if(member.active, batches, fill, empty)

@@ -16,6 +16,7 @@ from jaxfault.training.batches import DeviceData, favouring_rare_classes, gather
 from jaxfault.training.forward import Batch, Variables, forward
 from jaxfault.training.losses import training_loss
 from jaxfault.training.optimizers import Plan, make_optimizer
+from jaxfault.training.placement import repeat_if
 from jaxfault.training.random import Stream, seed_key
 
 HISTORY = ("train_loss", "validation_loss", "validation_macro_f1")
@@ -77,13 +78,10 @@ class Trainer:
 
     def advance(self, state: SeedState, data: DeviceData, steps: Array) -> SeedState:
         """Take `steps` steps, unless the seed has stopped. Any number of them runs the same compiled loop."""
-
-        def run(learner: Learner) -> Learner:
-            return jax.lax.fori_loop(
-                0, steps, lambda _, learner: self.step(learner, state.seed, data), learner
-            )
-
-        return state._replace(learner=jax.lax.cond(state.active, run, lambda learner: learner, state.learner))
+        learner = repeat_if(
+            state.active, steps, lambda _, learner: self.step(learner, state.seed, data), state.learner
+        )
+        return state._replace(learner=learner)
 
     def step_if(self, state: SeedState, data: DeviceData, wanted: Array) -> SeedState:
         """One step or none, with neither a loop nor a branch."""

@@ -8,9 +8,20 @@ import pytest
 from scipy.interpolate import BSpline
 
 from jaxfault import layers
+from jaxfault.layers import attention, lstm
 from jaxfault.layers.activations import gelu, softmax
 from jaxfault.layers.attention import SelfAttention, sinusoids
 from jaxfault.layers.stock import adapt_stock_layers
+
+
+@pytest.fixture(params=["cpu", "accelerator"])
+def either_form(request, monkeypatch):
+    for module in (attention, lstm):
+        monkeypatch.setattr(module, "on_cpu", lambda: request.param == "cpu")
+    monkeypatch.setattr(lstm, "UNROLLED_STEPS", 4)
+    attention._multiply_add.clear_cache()
+    yield
+    attention._multiply_add.clear_cache()
 
 
 def normal(*shape, seed=0):
@@ -73,7 +84,7 @@ def test_norms_keep_a_small_signal_on_a_large_offset():
 
 
 @pytest.mark.parametrize("steps", [6, 40])
-def test_attention_is_flaxs(steps):
+def test_attention_is_flaxs(steps, either_form):
     x, ours = normal(3, steps, 8), SelfAttention(heads=2, dropout=0.1)
 
     def plain(params, x):
@@ -91,18 +102,18 @@ def test_attention_is_flaxs(steps):
 
 
 def test_an_lstm_whose_input_needs_no_gradient_gives_its_weights_the_same_one():
-    x, lstm = normal(3, 4, 5), layers.LSTM(4)
-    params = random_params(lstm, x)
+    x, layer = normal(3, 4, 5), layers.LSTM(4)
+    params = random_params(layer, x)
 
     def loss(params, x):
-        return jnp.square(applied(lstm)(params, x)).sum()
+        return jnp.square(applied(layer)(params, x)).sum()
 
     alone, both = (jax.jit(jax.grad(loss, which))(params, x.T) for which in ((0,), (0, 1)))
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-5), alone[0], both[0])
 
 
 @pytest.mark.parametrize("steps", [1, 7])
-def test_bilstm_is_flaxs(steps):
+def test_bilstm_is_flaxs(steps, either_form):
     x, ours = normal(3, steps, 5), layers.BiLSTM(4)
 
     def direction(params, x, reverse):
