@@ -4,6 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+SPARSITY = 2e-3
+
 
 class ResidualBlock(nn.Module):
     def __init__(self, inputs: int, width: int = 128) -> None:
@@ -145,11 +147,56 @@ class SAUPGA(nn.Module):
         return self.diagnosis(context), self.detection(context).squeeze(-1), weights @ uncertainty
 
 
-MODELS = {"ctkan": CTKAN, "cnn1d": CNN1D, "bilstm": BiLSTM, "transformer": Transformer, "sau-pga": SAUPGA}
+def _arcsinh(x: Tensor) -> Tensor:
+    """Several times as fast on a CPU as `torch.asinh`, which is not vectorised."""
+    return (x.abs() + (x * x + 1).sqrt()).log().copysign(x)
+
+
+class Departure(nn.Module):
+    """Its front end predicts a row from up to three before it. It needs windows of nine rows or more."""
+
+    def __init__(self, sensors: int, classes: int, dropout: float = 0.3) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(sensors))
+        for known in range(4):
+            self.register_buffer(f"after_{known}", torch.randn((known + 1) * sensors, sensors) / sensors)
+        self.mixing = nn.Linear(sensors, 32, bias=False)
+        self.head = nn.Sequential(
+            nn.Dropout(dropout / 3),
+            nn.Linear(13 * 32, 128),
+            nn.ReLU(),
+            nn.Dropout(dropout),
+            nn.Linear(128, classes),
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = x - self.mean
+        first = [x[:, : known + 1].flatten(1) @ self.get_buffer(f"after_{known}") for known in range(3)]
+        later = x.flatten(1).unfold(1, 4 * x.shape[2], x.shape[2]) @ self.after_3
+        x = _arcsinh(self.mixing(30 * _arcsinh(torch.cat([torch.stack(first, 1), later], 1) / 30)))
+        rows = x[:, 3:]
+        means, squares = (torch.stack([y.mean(1), y[:, -8:].mean(1)], 2) for y in (rows, rows * rows))
+        slow = torch.stack([part.mean(1) for part in rows.tensor_split(6, 1)], 2)
+        variances = torch.cat([squares - means**2, slow.var(2, correction=0, keepdim=True)], 2)
+        ends = torch.stack([x[:, 0], x[:, -1]], 2)
+        statistics = [_arcsinh(4 * means), _arcsinh(2 * slow), ends, (variances + 1e-3).log()]
+        return self.head(torch.cat(statistics, 2).flatten(1))
+
+
+MODELS = {
+    "ctkan": CTKAN,
+    "cnn1d": CNN1D,
+    "bilstm": BiLSTM,
+    "transformer": Transformer,
+    "sau-pga": SAUPGA,
+    "departure": Departure,
+}
 
 
 def loss_of(network: nn.Module, windows: Tensor, labels: Tensor, class_weights: Tensor | None) -> Tensor:
-    """The loss of the model's own paper. Only SAU-PGA has `class_weights`."""
+    """The loss of the model's own recipe. Only SAU-PGA has `class_weights`."""
+    if isinstance(network, Departure):
+        return F.cross_entropy(network(windows), labels) + SPARSITY * network.mixing.weight.abs().sum()
     if class_weights is None:
         return F.cross_entropy(network(windows), labels)
     logits, detection, exposure = network(windows, 2)
@@ -163,6 +210,7 @@ def loss_of(network: nn.Module, windows: Tensor, labels: Tensor, class_weights: 
 
 
 def optimizer_of(model: str, parameters: object, fused: bool | None = None) -> torch.optim.Optimizer:
-    kind = torch.optim.AdamW if model == "sau-pga" else torch.optim.Adam
+    kind = torch.optim.AdamW if model in ("sau-pga", "departure") else torch.optim.Adam
+    rate, decay = (3e-3, 0.1) if model == "departure" else (1e-3, 1e-4)
     recordable = bool(fused) and torch.cuda.is_available()  # in a CUDA graph
-    return kind(parameters, 1e-3, weight_decay=1e-4, fused=fused, capturable=recordable)
+    return kind(parameters, rate, weight_decay=decay, fused=fused, capturable=recordable)

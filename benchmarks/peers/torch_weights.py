@@ -97,6 +97,9 @@ def _renamed(model: str, variables: Tree) -> Tree:
         case "transformer":
             ends = {"embed": _layer(params["Dense_0"]), "head": _layer(params["Dense_1"])}
             return ends | {"encoder": _encoder(params["TransformerEncoder_0"])}
+        case "departure":
+            head = {"head.1": _layer(params["Dense_1"]), "head.4": _layer(params["Dense_0"])}
+            return variables["fitted"]["departures"] | {"mixing.weight": params["mixing"].T} | head
         case _:
             return {
                 "priors": np.stack([variables["fitted"][name] for name in PRIORS]),

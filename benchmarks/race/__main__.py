@@ -35,12 +35,13 @@ SETUPS = {
 MODELS = [
     *(Work(name) for name in ("ctkan", "cnn1d", "bilstm", "transformer")),
     Work("sau-pga", window=50, batch=64, sensors=52),
+    Work("departure", sensors=52),
 ]
 SHAPES = {"seeds": (1, 3, 64), "window": (100,), "sensors": (8, 500), "batch": (32, 512)}
 SUITES = {
     "train": MODELS,
     "predict": [replace(work, task="predict", batch=128) for work in MODELS],
-    "mc": [replace(work, task="mc", batch=128) for work in (MODELS[0], MODELS[-1])],
+    "mc": [replace(work, task="mc", batch=128) for work in MODELS if work.model in ("ctkan", "sau-pga")],
     "own": [Work(name) for name in ("small-conv", "pooled-gru", "conv-2d", "transposed")],
     "shapes": [replace(work, **{axis: size}) for work in MODELS for axis in SHAPES for size in SHAPES[axis]],
 }
@@ -52,7 +53,7 @@ def applies(name: str, work: Work) -> bool:
     if name == "torch-func":
         return work.task == "train" and work.model not in ("bilstm", "sau-pga")
     if name.startswith("flax"):
-        return work.task == "train" and work.model != "sau-pga"
+        return work.task == "train" and work.model not in ("sau-pga", "departure")
     if name.endswith("graphs"):
         return HAS_GPU
     if name == "torch-compile":

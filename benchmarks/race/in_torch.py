@@ -6,7 +6,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from benchmarks.peers.torch_models import MODELS, SAUPGA, loss_of, optimizer_of
+from benchmarks.peers.torch_models import MODELS, SAUPGA, SPARSITY, loss_of, optimizer_of
 from benchmarks.race.work import CLASSES, MC_PASSES, ROWS, Contender, Work
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
@@ -119,9 +119,9 @@ def ensemble(work: Work) -> Contender:
     optimizer = optimizer_of(work.model, params.values(), fused=True)
 
     def one_loss(params: dict, buffers: dict, windows: Tensor, labels: Tensor) -> Tensor:
-        return nn.functional.cross_entropy(
-            torch.func.functional_call(template, (params, buffers), windows), labels
-        )
+        logits = torch.func.functional_call(template, (params, buffers), windows)
+        sparsity = SPARSITY * params["mixing.weight"].abs().sum() if work.model == "departure" else 0
+        return nn.functional.cross_entropy(logits, labels) + sparsity
 
     def train() -> None:
         optimizer.zero_grad()

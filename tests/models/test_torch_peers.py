@@ -20,16 +20,15 @@ from benchmarks.peers.torch_weights import copy_weights  # noqa: E402
 @pytest.mark.parametrize("name", MODELS)
 def test_the_same_weights_give_the_same_logits_and_steps(name):
     random = np.random.default_rng(0)
-    batches, labels = random.normal(size=(5, 16, 6, 7)).astype(np.float32), random.integers(4, size=(5, 16))
+    batches, labels = random.normal(size=(5, 16, 12, 7)).astype(np.float32), random.integers(4, size=(5, 16))
     counts = np.array([100, 25, 4, 50])
     model = get_model(name)
     no_dropout = {key: 0.0 for key in ("dropout", "sensor_dropout") if key in model.settings}
     model = model.with_settings(warmup=0.0, schedule="epoch-cosine", **no_dropout)
     network = model.build(4)
     trainer = Trainer(network, model.recipe, make_plan(model.recipe, 10_000), normal=0)
-    fitted = (
-        network.fit(TrainingSample(batches[0], labels[0], 0, "abcdefg", None)) if name == "sau-pga" else {}
-    )
+    sample = TrainingSample(batches[0], labels[0], 0, "abcdefg", batches.reshape(-1, 12, 7))
+    fitted = network.fit(sample) if hasattr(network, "fit") else {}
     learner = tuned_jit(trainer.start)(0, batches[0], fitted).learner
 
     peer = MODELS[name](7, 4, **no_dropout)
