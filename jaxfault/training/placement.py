@@ -48,10 +48,10 @@ def _most(count: jax.Array) -> jax.Array:
     return count
 
 
-_most.def_vmap(lambda size, batched, count: (count.max(), False))
+_most.def_vmap(lambda _size, _batched, count: (count.max(), False))
 
 
-def repeat_if(active: jax.Array, turns: jax.Array, body: Callable[[jax.Array, Any], Any], start: Any) -> Any:
+def repeat_if(active: Any, turns: jax.Array, body: Callable[[jax.Array, Any], Any], start: Any) -> Any:
     """A `fori_loop` that an inactive seed skips, or under `vmap` runs with the others and then discards.
 
     A `cond` under `vmap` would copy all that the loop reads, the data included, for each seed.
