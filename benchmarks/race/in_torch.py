@@ -39,9 +39,10 @@ def _repeated(step: Callable[[], object], seeds: int = 1) -> Contender:
 
 def _replayed(steps: list[Callable[[], object]]) -> Callable[[], None]:
     """Each whole step as a CUDA graph on a stream of its own, so that the GPU overlaps them."""
-    recordings = [(torch.cuda.CUDAGraph(), torch.cuda.Stream()) for _ in steps]
+    # A graph does not own the weights that it reads, so its step is kept with it.
+    recordings = [(step, torch.cuda.CUDAGraph(), torch.cuda.Stream()) for step in steps]
     torch.cuda.synchronize()
-    for step, (graph, stream) in zip(steps, recordings, strict=True):
+    for step, graph, stream in recordings:
         with torch.cuda.stream(stream):
             for _ in range(3):  # whatever is made on first use must exist before the recording
                 step()
@@ -49,7 +50,7 @@ def _replayed(steps: list[Callable[[], object]]) -> Callable[[], None]:
             step()
 
     def replay() -> None:
-        for graph, stream in recordings:
+        for _, graph, stream in recordings:
             with torch.cuda.stream(stream):
                 graph.replay()
 

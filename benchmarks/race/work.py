@@ -1,13 +1,11 @@
 """What is raced, and how it is timed."""
 
-import math
 import multiprocessing
 import os
 import resource
 import statistics
 import sys
 import time
-import traceback
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, suppress
@@ -93,7 +91,7 @@ def _race(setup: Setup, work: Work, seconds: float, ready: Any, turn: Any, barri
 
 
 def measure(entries: Sequence[tuple[Setup, Work]], seconds: float) -> Iterator[Timing]:
-    """Set the entries up side by side, and then time them in turn. One that fails has no figures.
+    """Set the entries up side by side, and then time them in turn.
 
     Each has fresh processes, so that none inherits another's threads, memory, settings or compiled code.
     """
@@ -104,19 +102,16 @@ def measure(entries: Sequence[tuple[Setup, Work]], seconds: float) -> Iterator[T
             share, cold = -(-work.seeds // processes), stack.enter_context(TemporaryDirectory())
             ready, turn, barrier = manager.Barrier(processes + 1), manager.Event(), manager.Barrier(processes)
             pool = stack.enter_context(ProcessPoolExecutor(processes, spawn))
+            stack.callback(turn.set)  # or after another's failure, the pool would wait for ever
             with patch.dict(os.environ, setup.environment, JAXFAULT_CACHE=cold, TORCHINDUCTOR_CACHE_DIR=cold):
                 arguments = setup, replace(work, seeds=share), seconds, ready, turn, barrier
                 jobs = [pool.submit(_race, *arguments) for _ in range(processes)]
             started.append((ready, turn, jobs, share / work.seeds))
         for ready, *_ in started:
-            with suppress(BrokenBarrierError):
+            with suppress(BrokenBarrierError):  # its job raises the cause, below
                 ready.wait()
         for _, turn, jobs, share_of_seeds in started:
             turn.set()
-            if errors := [error for job in jobs if (error := job.exception())]:
-                traceback.print_exception(errors[0])
-                yield Timing(math.nan, math.nan, math.nan)
-                continue
             milliseconds, setups, peaks = zip(*(job.result() for job in jobs), strict=True)
             # The process with the most seeds ends the job.
             yield Timing(statistics.mean(milliseconds) * share_of_seeds, max(setups), sum(peaks))
