@@ -1,4 +1,4 @@
-"""Control over which operations XLA fuses on a CPU."""
+"""Control over which operations XLA fuses, and over how it compiles them."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -27,4 +27,7 @@ def tuned_jit(function: Callable[..., Any], **options: Any) -> Any:
     # The first pass would remove the barriers of `stored` before fusion sees them. The second turns a tiny
     # loop into one kernel, by an emitter that fails on a barrier.
     keep_barriers = {"xla_disable_hlo_passes": "cse_barrier_expander,small-while-loop-hoisting"}
-    return jax.jit(function, compiler_options=keep_barriers if on_cpu() else None, **options)
+    # Trying out Triton kernels takes minutes of compiling, and gains less than that over a whole sweep.
+    no_trials = {"xla_gpu_enable_triton_gemm": False, "xla_gpu_experimental_enable_fusion_autotuner": False}
+    by_backend: dict[str, Any] = {"cpu": keep_barriers, "gpu": no_trials}
+    return jax.jit(function, compiler_options=by_backend.get(jax.default_backend()), **options)
