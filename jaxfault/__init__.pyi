@@ -35,3 +35,5 @@ from .report.summary import summary as summary
 from .report.timeline import draw_timeline as draw_timeline
 from .results.folder import SweepFolder as SweepFolder
 from .runtime import configure as configure
+
+__version__: str

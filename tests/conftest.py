@@ -1,11 +1,37 @@
+"""The tests run on whatever device JAX finds. One that needs a CPU says so, with `@pytest.mark.cpu`."""
+
 import os
 from pathlib import Path
 
 import jax
 import pytest
 
-jax.config.update("jax_num_cpu_devices", 2)
+# Several test processes share one GPU, and some tests compare two runs bit for bit.
+os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} --xla_gpu_deterministic_ops=true".strip()
 jax.config.update("jax_numpy_rank_promotion", "raise")
+jax.config.update("jax_default_matmul_precision", "float32")  # for the answers that ours are checked against
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--as-gpu", action="store_true", help="On a CPU, run the code that a GPU would, in TF32."
+    )
+
+
+def pytest_configure(config):
+    jax.config.update("jax_num_cpu_devices", 1 if config.option.as_gpu else 2)
+    if config.option.as_gpu:
+        from benchmarks.emulation import round_fast_products
+        from jaxfault.training import precision
+
+        jax.default_backend, precision.has_tf32 = lambda: "gpu", lambda: True
+        round_fast_products("tensorfloat32")
+
+
+def pytest_runtest_setup(item):
+    if (marker := item.get_closest_marker("cpu")) and jax.default_backend() != "cpu":
+        pytest.skip(f"needs a CPU: {marker.args[0]}")
 
 
 @pytest.fixture(scope="session", autouse=True)

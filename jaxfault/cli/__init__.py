@@ -1,11 +1,14 @@
 """The `jaxfault` command. Commands import their libraries when they run, so that `--help` is quick."""
 
 import gc
+import io
+import sys
 from importlib import import_module
 from typing import Any
 
 import click
 
+from jaxfault import __version__
 from jaxfault.errors import InputError
 
 COMMANDS = (
@@ -27,6 +30,13 @@ COMMANDS = (
 class Commands(click.Group):
     """Finds each command in the module of its name, and turns bad input into exit status 2."""
 
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        # Windows gives redirected output a legacy code page, which lacks signs such as Δ.
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):
+                stream.reconfigure(encoding="utf-8", errors=stream.errors)
+        return super().main(*arguments, **options)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
@@ -42,7 +52,7 @@ class Commands(click.Group):
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
-@click.version_option(package_name="jaxfault")
+@click.version_option(__version__)
 def main() -> None:
     """Industrial fault diagnosis in JAX and Flax."""
     # Importing and tracing make millions of objects that stay. Searching them for cycles took a second.

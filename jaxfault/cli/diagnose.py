@@ -32,7 +32,7 @@ def diagnose(
     With labels or --events it also prints a backtest. Reading options default to those of training.
     """
     import jaxfault
-    from jaxfault.data.output import check_free
+    from jaxfault.files import Destination
     from jaxfault.monitor.bundle import NetworkSettings, load_bundle
 
     if timeline:
@@ -40,12 +40,11 @@ def diagnose(
 
         check_kind(timeline)
     beside = out.with_suffix(".timeline.svg") if out and (out.is_file() or not out.exists()) else None
-    if picture := timeline or beside:
-        check_free(picture, replace=replace, replaceable=True)
+    drawn = timeline or beside
+    picture = drawn and Destination(drawn, replace=replace, is_earlier_result=lambda _: True)
     loaded = load_bundle(bundle)
     if isinstance(loaded.manifest.model, NetworkSettings):
         jaxfault.configure()
-    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     source = sys.stdin.buffer if data == "-" else data
     try:
         backtest = jaxfault.diagnose(loaded, source, out, replace=replace, **options)
@@ -54,7 +53,8 @@ def diagnose(
     if backtest:
         click.echo(backtest, err=not out)
         if picture:
-            jaxfault.draw_timeline(backtest, picture)
-        click.echo(f"Drew {picture}." if picture else "To draw it, give --timeline FILE.", err=True)
+            with picture.drafted() as draft:
+                jaxfault.draw_timeline(backtest, draft)
+        click.echo(f"Drew {drawn}." if picture else "To draw it, give --timeline FILE.", err=True)
     elif timeline:
         click.echo("Drew no timeline, for want of labels or --events.", err=True)

@@ -10,8 +10,8 @@ import pyarrow as pa
 from pyarrow.csv import CSVWriter
 from pyarrow.parquet import ParquetWriter
 
-from jaxfault.data.output import check_free, drafted
 from jaxfault.errors import InputError
+from jaxfault.files import Destination
 from jaxfault.tep.simulation import SimulatedRun
 from jaxfault.tep.table import Written
 
@@ -32,13 +32,12 @@ def write_history(
         raise InputError(
             f"Cannot write {path} and {events}. Name a .csv or .parquet file, and another .csv file."
         )
-    check_free(path)
-    check_free(events)
+    history_file, log_file = Destination(path), Destination(events)
     if (first := next(runs, None)) is None:
         raise InputError("There are no runs to write.")
     schema = pa.schema({"timestamp": pa.timestamp("s")} | dict.fromkeys(first.sensors, pa.float32()))
     clock, log, written = np.datetime64(start, "s"), ["start,end,label"], Written(0, 0, 0)
-    with drafted(path) as draft, drafted(events) as log_draft:
+    with history_file.drafted() as draft, log_file.drafted() as log_draft:
         with WRITERS[path.suffix.lower()](draft, schema) as writer:
             for run in chain([first], runs):
                 times = clock + np.rint(3600 * run.times).astype("timedelta64[s]")
@@ -48,4 +47,5 @@ def write_history(
                 clock = times[-1] + PAUSE
                 written = Written(written.runs + 1, written.rows + len(times), written.tripped + run.tripped)
         log_draft.write_text("\n".join(log) + "\n", encoding="utf-8")
+        history_file.check()  # so that no log appears without its history
     return written

@@ -12,6 +12,7 @@ from filelock import FileLock
 from jaxfault.cache import cache_folder
 from jaxfault.data.runs import Dataset, Run, Split
 from jaxfault.errors import InputError, unknown_name
+from jaxfault.files import naming_failures, new_draft, publish, remove
 from jaxfault.tep import simulation
 from jaxfault.tep.simulation import SimulatedRun, checked_faults, simulate
 from jaxfault.tep.variables import COLUMNS, SAMPLES_PER_HOUR, SENSORS, SIMULATED_FAULTS
@@ -134,9 +135,13 @@ def _cached(name: str, make: Callable[[], Arrays]) -> Arrays:
                     return dict(stored)
             file.unlink()
         arrays = make()
-        draft = folder / f"{name}.draft.npz"
-        np.savez(draft, **arrays)  # type: ignore[arg-type]
-        draft.replace(rightful_path(draft))
+        draft = new_draft(folder / f"{name}.npz")
+        try:
+            with naming_failures(folder):
+                np.savez(draft, **arrays)  # type: ignore[arg-type]
+            publish(draft, rightful_path(draft))
+        finally:
+            remove(draft)
         return arrays
 
 

@@ -66,14 +66,17 @@ class ClassicFit:
         sizes, seconds, labels = [], [], self.windows.labels[self.ends]
         place = np.arange(len(labels)) - np.searchsorted(labels, labels)  # within its class
         for wanted in (TRIAL_WINDOWS, 3 * TRIAL_WINDOWS):
-            ends, began = self.ends[(place % -(-len(labels) // wanted) == 0) | (place == 1)], time.monotonic()
+            ends, began = (
+                self.ends[(place % -(-len(labels) // wanted) == 0) | (place == 1)],
+                time.perf_counter(),
+            )
             estimator = self.fit(0, ends)
             sizes.append(len(ends))
-            seconds.append(time.monotonic() - began)
+            seconds.append(time.perf_counter() - began)
         slope = max(seconds[1] - seconds[0], 0) / max(sizes[1] - sizes[0], 1)
-        began = time.monotonic()
+        began = time.perf_counter()
         self.logits(estimator, ends)
-        predicting = (time.monotonic() - began) / len(ends) * (len(self.validation) + test_windows)
+        predicting = (time.perf_counter() - began) / len(ends) * (len(self.validation) + test_windows)
         fits = seeds if self.classic.is_random else 1
         return fits * (seconds[1] + slope * (len(self.ends) - sizes[1]) + predicting)
 

@@ -85,8 +85,8 @@ def _rate(work: Any) -> float:
     """Seconds for one unit of `work(units)`, from a call long enough to hide its overhead."""
     units = 1
     while True:
-        began = time.monotonic()
+        began = time.perf_counter()
         work(units)
-        if (took := time.monotonic() - began) >= TRIAL_SECONDS * (1 + 3 * (units == 1)):
+        if (took := time.perf_counter() - began) >= TRIAL_SECONDS * (1 + 3 * (units == 1)):
             return took / units
         units = max(2 * units, int(1.5 * units * TRIAL_SECONDS / took))

@@ -22,7 +22,7 @@ class Trained:
     weights: dict[str, np.ndarray]
     diverged: bool
     facts: dict[str, Any]
-    history: list[dict[str, Any]]
+    record: dict[str, Any]  # of its training, for result.json
     temperature: float | None = None  # fitted on validation unless it is given
 
 
@@ -53,6 +53,4 @@ def evaluate(
                 seed.temperature = ledger.temperature(drafts[place])
     for place, seed in pending.items():
         drafts[place].save_weights(seed.weights)
-        ledger.finish(
-            drafts[place], seed.facts, None if seed.diverged else seed.temperature, history=seed.history
-        )
+        ledger.finish(drafts[place], seed.facts, None if seed.diverged else seed.temperature, **seed.record)

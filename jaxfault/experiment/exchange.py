@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -13,8 +12,10 @@ from jaxfault.data.split import SIDES
 from jaxfault.data.windows import FARTHEST
 from jaxfault.errors import InputError, unknown_name
 from jaxfault.experiment.choices import check_name, choose_seeds
+from jaxfault.experiment.data import reload_windows
 from jaxfault.experiment.ledger import Ledger
-from jaxfault.experiment.reopen import reload_windows
+from jaxfault.files import Destination
+from jaxfault.results.files import read_arrays
 from jaxfault.results.folder import SweepFolder
 
 LEAST_PROBABILITY = 1e-7  # a certain mistake would otherwise make the NLL infinite
@@ -43,9 +44,7 @@ class Split:
         arrays |= {
             f"{side}_{part}": getattr(self, part)[side] for side in SIDES for part in ("rows", "labels")
         }
-        if Path(file).exists():
-            raise InputError(f"{file} exists already. Delete it, or choose another name.")
-        with Path(file).open("xb") as stream:
+        with Destination(Path(file)).drafted() as draft, draft.open("wb") as stream:
             np.savez(stream, **arrays)
         return Path(file)
 
@@ -108,14 +107,11 @@ def add_predictions(
 
 
 def read_predictions(file: str | Path) -> tuple[np.ndarray, np.ndarray]:
-    try:
-        with np.load(file) as arrays:
-            return arrays["validation"], arrays["test"]
-    except (ValueError, KeyError, TypeError, EOFError, BadZipFile):
-        raise InputError(
-            f"{file} does not hold two arrays of numbers as numpy.savez(FILE, validation=..., test=...) "
-            "writes them."
-        ) from None
+    advice = "It must hold two arrays of numbers, as numpy.savez(FILE, validation=..., test=...) writes them."
+    arrays = read_arrays(Path(file), advice)
+    if missing := {"validation", "test"} - arrays.keys():
+        raise InputError(f"{file} has no array named {min(missing)}. {advice}")
+    return arrays["validation"], arrays["test"]
 
 
 def _opened(folder: SweepFolder | str | Path, like: str | None) -> tuple[SweepFolder, str]:

@@ -8,10 +8,11 @@ from typing import Any
 import jax
 
 from jaxfault.data import Windows, load, make_windows
-from jaxfault.data.sources import whereabouts
+from jaxfault.data.sources import SIMULATED, whereabouts
 from jaxfault.data.split import SIDES
 from jaxfault.errors import InputError, unknown_name
 from jaxfault.experiment.choices import choose_models, choose_seeds
+from jaxfault.experiment.data import fingerprint_for, load_for
 from jaxfault.experiment.reopen import check_same_code
 from jaxfault.experiment.study import Study
 from jaxfault.models import Model
@@ -27,10 +28,14 @@ class Preparation:
 
     def __init__(self, study: Study, tell: Callable[[str], None] | None) -> None:
         self.study, self.tell, self.seeds = study, tell, choose_seeds(study.seeds)
-        self.chosen = choose_models(study.models, study.settings, study.quick, study.grid)
-        self.dataset = load(study.data, **study.reading)
-        default = path_name(Path(self.dataset.name).resolve().stem) + "-quick" * study.quick
-        self.folder = SweepFolder(study.out or Path("runs") / default)
+        chosen = choose_models(study.models, study.settings, study.quick, study.grid)
+        if isinstance(study.data, str) and study.data in SIMULATED:
+            self.folder = _folder(study, study.data)
+            self.dataset = load_for(self.folder, study.data, study.reading)
+        else:
+            self.dataset = load(study.data, **study.reading)
+            self.folder = _folder(study, self.dataset.name)
+        self.chosen = [self._in_its_first_precision(model) for model in chosen]
         self.reference = study.reference and self._reference(study.reference)
         self.protocol = {"quick": study.quick, "split": study.split}
 
@@ -43,6 +48,9 @@ class Preparation:
                 self._prepare(model)
         if not self.models:
             raise next(iter(self.failures.values()))
+        self.fingerprint = fingerprint_for(
+            self.folder, study.data, study.reading, self.windows(self.models[0])
+        )
         self.folder.check_agrees(self.data_record(), self.protocol, self.identities())
         for model in self.models:
             check_same_code(self.folder, model, self.windows(model))
@@ -93,7 +101,7 @@ class Preparation:
             "source": source,
             "reading": reading,
             "windows": {"length": windows.length} | {side: len(getattr(windows, side)) for side in SIDES},
-            "fingerprint": windows.fingerprint,
+            "fingerprint": self.fingerprint,
             "sensors": dataset.sensors,
             "descriptions": dataset.descriptions,
             "classes": dataset.classes,
@@ -115,6 +123,13 @@ class Preparation:
                 f"{jax.devices()[0].device_kind}",
             ]
         )
+
+    def _in_its_first_precision(self, model: Model) -> Model:
+        """A model that the folder holds in float32 stays so, even if it now trains in `auto` by default."""
+        stored = self.folder.manifest["models"].get(model.name, {}) if self.folder.exists() else {}
+        if (model.recipe.precision, stored.get("precision")) == ("auto", "float32"):
+            return model.with_settings(precision="float32")
+        return model
 
     def _reference(self, asked: str) -> str:
         """One of this sweep's models, or of those that its folder holds already."""
@@ -138,3 +153,8 @@ class Preparation:
             self.fitted(model)
         if model.is_own:
             check_network(model, len(self.dataset.sensors), len(self.dataset.classes))
+
+
+def _folder(study: Study, data_name: str) -> SweepFolder:
+    default = path_name(Path(data_name).resolve().stem) + "-quick" * study.quick
+    return SweepFolder(study.out or Path("runs") / default)

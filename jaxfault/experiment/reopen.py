@@ -9,8 +9,9 @@ import jax
 import numpy as np
 from flax.traverse_util import unflatten_dict
 
-from jaxfault.data import Windows, load, make_windows
+from jaxfault.data import Windows
 from jaxfault.errors import InputError
+from jaxfault.experiment.data import reload_windows
 from jaxfault.layers import tuned_jit
 from jaxfault.models import Model, get_model, restore_model
 from jaxfault.models.own import mismatch, names_a_file
@@ -51,26 +52,6 @@ def reopen(folder: SweepFolder | str | Path, model: str | Model | None = None, d
     return Reopened(folder, restored, windows, seeds, variables)
 
 
-def reload_windows(folder: SweepFolder, length: int, data: Any = None) -> Windows:
-    """The folder's own split and scaling, or a refusal if the data is no longer the same."""
-    manifest = folder.manifest
-    record = manifest["data"]
-    source = record["source"] if data is None else data
-    if source is None:
-        raise InputError(f"{folder.path} was made from data in memory. Give that data again, with --data.")
-    try:
-        dataset = load(source, **record["reading"])
-    except InputError as error:
-        raise InputError(f"{folder.path} needs its data again (--data says where). {error}") from None
-    windows = make_windows(dataset, length, split=manifest["protocol"]["split"])
-    if windows.fingerprint != record["fingerprint"]:
-        raise InputError(
-            f"{dataset.name} is not the data that {folder.path} was made from: its readings, labels or "
-            "split differ. Give the original with --data, or run the sweep again in another folder."
-        )
-    return windows
-
-
 def stacked_variables(weights: list[dict[str, np.ndarray]]) -> Variables:
     """Several seeds' saved weights as Flax variables with a leading seed axis."""
     return unflatten_dict({path: np.stack([seed[path] for seed in weights]) for path in weights[0]}, sep="/")
@@ -86,11 +67,13 @@ def check_same_code(folder: SweepFolder, model: Model, windows: Windows) -> None
 
     def answers(variables: Variables, series: jax.Array, ends: jax.Array) -> jax.Array:
         key, batch = seed_key(seeds[0], Stream.MONTE_CARLO), gather(series, ends, recipe.window)
-        return predict(network, variables, batch, recipe.precision, key, recipe.mc_passes).logits.mean(0)
+        return predict(
+            network, variables, batch, recipe.prediction_precision, key, recipe.mc_passes
+        ).logits.mean(0)
 
     variables = unflatten_dict(folder.weights(model.name, seeds[0]), sep="/")
     now = partial(tuned_jit(answers), variables, windows.series, windows.validation[:: recipe.stride][probed])
-    if reason := mismatch(now, saved[probed], recipe.precision):
+    if reason := mismatch(now, saved[probed], recipe.prediction_precision):
         raise InputError(
             f"{model.name} is not the network that was trained in {folder.path}. {reason}. "
             "Undo the edit, or train it under another name or in another folder."

@@ -18,6 +18,7 @@ from jaxfault.training import checkpoints
 from jaxfault.training.forward import Variables
 from jaxfault.training.loop import SeedGroup
 from jaxfault.training.placement import Mapping, synchronise
+from jaxfault.training.precision import precision_used
 from jaxfault.training.prediction import Member
 from jaxfault.training.progress import Progress
 from jaxfault.training.step import HISTORY, SeedState
@@ -47,15 +48,18 @@ def train_group(
     tell: Tell,
 ) -> None:
     folder, group = ledger.folder, SeedGroup(model, windows, seeds, mapping)
+    precision = precision_used(model.recipe)
     if jax.process_index() == 0:
         folder.begin_group(model.name, seeds)
+        folder.note_precision(model.name, seeds, precision)
     synchronise()
     place = folder.group_folder(model.name, seeds)
     step, state = checkpoints.restore(place, group.start(fitted))
     params = sum(leaf[0].size for leaf in jax.tree.leaves(state.best["params"]))
     if tell:
         resuming = f", resuming at step {step:,}" if step else ""
-        tell(f"{model.name}: {params:,} parameters, {len(seeds)} seeds, {group.plan.steps:,} steps{resuming}")
+        size = f"{params:,} parameters, {len(seeds)} seeds, {group.plan.steps:,} steps in {precision}"
+        tell(f"{model.name}: {size}{resuming}")
 
     total = group.cost_from(0) + group.cost(0, len(group.validation) + len(ledger.truth.at))
     advice = "Ctrl-C stops it and the same command resumes it." + (
@@ -64,7 +68,9 @@ def train_group(
     done = group.cost_from(0) - group.cost_from(step)
     with closing(Progress(model.name, total, done, show=bool(tell), advice=advice)) as progress:
         state = group.train(step, state, place, progress)
-        trained = [_trained(jax.tree.map(itemgetter(i), state), group, params) for i in range(len(seeds))]
+        each = (jax.tree.map(itemgetter(i), state) for i in range(len(seeds)))
+        precisions = folder.precisions(model.name, seeds)
+        trained = [_trained(own, group, params, precisions) for own in each]
         members = group.placement.scatter(Member(state.seed, state.best, ~state.diverged))
         evaluate(group, members, trained, ledger, progress)
     if jax.process_index() == 0:
@@ -87,7 +93,7 @@ def borrow_group(
         facts = {name: metrics[name] for name in ("params", "steps", "best_step")}
         weights = ledger.folder.weights(source, seed)
         trained.append(
-            Trained(seed, weights, metrics["status"] != "ok", facts, [], metrics.get("temperature"))
+            Trained(seed, weights, metrics["status"] != "ok", facts, {}, metrics.get("temperature"))
         )
     variables = stacked_variables([seed.weights for seed in trained])
     members = group.placement.scatter(
@@ -100,7 +106,7 @@ def borrow_group(
         evaluate(group, members, trained, ledger, progress)
 
 
-def _trained(state: SeedState, group: SeedGroup, params: int) -> Trained:
+def _trained(state: SeedState, group: SeedGroup, params: int, precisions: list[str]) -> Trained:
     plan, steps = group.plan, int(state.learner.step)
     history = [
         {"step": step, "epoch": step / plan.steps_per_epoch} | dict(zip(HISTORY, row.tolist(), strict=True))
@@ -108,4 +114,5 @@ def _trained(state: SeedState, group: SeedGroup, params: int) -> Trained:
         if step <= steps
     ]
     facts = {"params": params, "steps": steps, "best_step": plan.checks[int(state.best_check)]}
-    return Trained(int(state.seed), flatten_dict(state.best, sep="/"), bool(state.diverged), facts, history)
+    weights, record = flatten_dict(state.best, sep="/"), {"history": history, "trained_in": precisions}
+    return Trained(int(state.seed), weights, bool(state.diverged), facts, record)

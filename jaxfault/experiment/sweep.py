@@ -7,6 +7,7 @@ from typing import Any
 
 import jax
 
+from jaxfault.data.sources import SIMULATED
 from jaxfault.errors import InputError
 from jaxfault.experiment.choices import Choice
 from jaxfault.experiment.classic import ClassicFit
@@ -82,6 +83,8 @@ def run_study(
     with folder.writing(sweep.data_record(), sweep.protocol, sweep.identities()) if writes else nullcontext():
         if sweep.tell:
             sweep.tell(sweep.introduction())
+        if writes and folder.manifest["data"]["source"] in SIMULATED:
+            folder.keep_readings(sweep.dataset)
         for model in sweep.models:
             with sweep.contained(model):
                 _finish_model(sweep, model, mapping)

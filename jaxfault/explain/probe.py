@@ -49,7 +49,7 @@ class Passes(Progress):
             self.begin()
         else:
             self.bar.update(work)
-            self.advanced = time.monotonic()
+            self.advanced = time.perf_counter()
 
 
 class Probe:

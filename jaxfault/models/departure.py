@@ -26,6 +26,7 @@ RECIPE = Recipe(
     warmup=0.05,
     optimizer="adamw",
     weight_decay=0.1,
+    precision="auto",
 )
 RECENT = 8  # rows
 SEGMENTS = 6
@@ -36,7 +37,9 @@ def _averages(
     spans: list[np.ndarray], x: Float[Array, "channel time batch"]
 ) -> Float[Array, "channel span batch"]:
     shares = np.stack([np.isin(np.arange(x.shape[1]), span) / len(span) for span in spans])
-    return stored(jnp.broadcast_to(shares.astype(np.float32), (len(x), *shares.shape)) @ stored(x))
+    by_channel = jnp.broadcast_to(shares.astype(np.float32), (len(x), *shares.shape))
+    # A variance is a small difference of these averages, which coarser products would turn negative.
+    return stored(jnp.matmul(by_channel, stored(x), precision="float32"))
 
 
 def window_statistics(x: Float[Array, "channel time batch"]) -> Float[Array, "feature batch"]:

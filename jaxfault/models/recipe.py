@@ -34,7 +34,7 @@ class Recipe:
     optimizer: Literal["adam", "adamw"] = "adam"
     weight_decay: Weight = 1e-4
     clip_norm: Positive = 1.0
-    precision: Literal["float32", "tensorfloat32", "bfloat16"] = "float32"
+    precision: Literal["float32", "tensorfloat32", "bfloat16", "auto"] = "float32"
 
     monitor: Literal["macro_f1", "loss"] = "macro_f1"  # the validation score that picks the weights kept
     patience: CountOrOff = 0  # stop a seed after this many validations without a gain
@@ -47,3 +47,8 @@ class Recipe:
     attention_penalty: Weight = 0.0  # on confidence times the attention given to uncertain sensors
 
     mc_passes: Annotated[int, Meta(ge=0, le=200)] = 0  # Monte Carlo dropout passes of the final predictions
+
+    @property
+    def prediction_precision(self) -> str:
+        """`auto` speeds up training alone, so that a trained model answers alike on every device."""
+        return "float32" if self.precision == "auto" else self.precision

@@ -37,6 +37,7 @@ RECIPE = Recipe(
     variance_penalty=0.1,
     attention_penalty=0.1,
     mc_passes=20,
+    precision="auto",
 )
 
 

@@ -5,7 +5,7 @@ import io
 import sys
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -13,7 +13,7 @@ import numpy as np
 
 from jaxfault.data.feed import BAD_DATA
 from jaxfault.data.names import counted
-from jaxfault.data.output import check_free, drafted
+from jaxfault.files import Destination, naming_failures
 from jaxfault.monitor.backtest import Backtest
 from jaxfault.monitor.bundle import Bundle
 from jaxfault.monitor.diagnoser import UNJUDGED, Answers, Diagnoser
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from jaxfault.models import Model
 
 HEADER_START = b"time,diagnosis,confidence,"
+Target = Destination | Path | TextIO  # a file, a device or an open stream
 
 
 def diagnose(
@@ -42,9 +43,9 @@ def diagnose(
     or `events` names an event log, the result is a backtest.
     """
     live = isinstance(data, io.BufferedIOBase)
-    target = Path(out).expanduser() if isinstance(out, str | Path) else out or sys.stdout
+    target: Target = Path(out).expanduser() if isinstance(out, str | Path) else out or sys.stdout
     if isinstance(target, Path) and not _is_device(target):
-        check_free(target, replace=replace, replaceable=_holds_answers(target))
+        target = Destination(target, replace=replace, is_earlier_result=_holds_answers)
     diagnoser = bundle if isinstance(bundle, Diagnoser) else Diagnoser(bundle, model)
     if live:
         diagnoser.prepare()
@@ -52,11 +53,13 @@ def diagnose(
     backtest = Backtest(diagnoser.manifest, readings) if readings.labelled else None
     tally: Counter[str] = Counter()
     show = progress and bool(readings.rows) and not (target is sys.stdout and target.isatty())
-    with _opened(target, live) as file, progress_bar("Diagnosing", readings.rows or 1, show=show) as bar:
-        writer = csv.writer(file, lineterminator="\n")
+    with ExitStack() as stack, progress_bar("Diagnosing", readings.rows or 1, show=show) as bar:
         try:
             for rows, answers in diagnoser.follow(readings):
-                writer.writerows([list(answers)] * (not tally) + _lines(answers))
+                if not tally:  # only now, so that a stream with no answer to give replaces nothing
+                    file = stack.enter_context(_opened(target, live))
+                    (writer := csv.writer(file, lineterminator="\n")).writerow(answers)
+                writer.writerows(_lines(answers))
                 file.flush()
                 bar.update(len(rows.times))
                 bad = answers["diagnosis"] == UNJUDGED[BAD_DATA]
@@ -79,23 +82,25 @@ def _is_device(path: Path) -> bool:
 
 
 def _holds_answers(path: Path) -> bool:
-    if not path.is_file():
-        return False
     with path.open("rb") as file:
         return file.read(len(HEADER_START)) == HEADER_START
 
 
 @contextmanager
-def _opened(target: Path | TextIO, live: bool) -> Iterator[TextIO]:
+def _opened(target: Target, live: bool) -> Iterator[TextIO]:
     """A file's answers appear when they are complete, and a stream's as they are made."""
-    if not isinstance(target, Path):
-        yield target
-    elif live or _is_device(target):
-        target.parent.mkdir(parents=True, exist_ok=True)
+    if isinstance(target, Path):
         with target.open("w", encoding="utf-8", newline="") as file:
             yield file
+    elif not isinstance(target, Destination):
+        yield target
+    elif live:
+        with target.drafted() as draft:
+            draft.touch()
+        with naming_failures(target.path), target.path.open("a", encoding="utf-8", newline="") as file:
+            yield file
     else:
-        with drafted(target) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+        with target.drafted() as draft, draft.open("w", encoding="utf-8", newline="") as file:
             yield file
 
 

@@ -2,19 +2,19 @@
 
 import hashlib
 from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
 
+from jaxfault import __version__
 from jaxfault.data.intake import Intake
 from jaxfault.data.names import counted
-from jaxfault.data.output import check_free, drafted
 from jaxfault.errors import InputError
+from jaxfault.files import Destination
 from jaxfault.monitor.alarms import AlarmRule, Budget
-from jaxfault.results.files import read_json, write_json
+from jaxfault.results.files import read_arrays, read_json, write_arrays, write_json
 
 FORMAT = 1
 MANIFEST, ARRAYS = "bundle.json", "arrays.npz"
@@ -82,21 +82,21 @@ class Bundle:
         return "\n".join(lines + own.notes)
 
 
-def check_destination(out: str | Path, replace: bool) -> Path:
-    """Before any work is done. Only an earlier bundle is ever replaced."""
-    path = Path(out).expanduser()
-    is_bundle = path.is_dir() and {file.name for file in path.iterdir()} == {MANIFEST, ARRAYS}
-    check_free(path, folder=True, replace=replace, replaceable=is_bundle)
-    return path
+def bundle_destination(out: str | Path, replace: bool) -> Destination:
+    """Only an earlier bundle is ever replaced."""
+
+    def is_bundle(path: Path) -> bool:
+        return {file.name for file in path.iterdir()} == {MANIFEST, ARRAYS}
+
+    return Destination(Path(out).expanduser(), folder=True, replace=replace, is_earlier_result=is_bundle)
 
 
-def save_bundle(path: Path, manifest: Manifest, arrays: dict[str, Any]) -> Bundle:
-    with drafted(path) as draft:
-        draft.mkdir()
-        np.savez(draft / ARRAYS, allow_pickle=False, **arrays)
-        head = {"format": FORMAT, "jaxfault": version("jaxfault"), "arrays_sha256": _checksum(draft / ARRAYS)}
+def save_bundle(destination: Destination, manifest: Manifest, arrays: dict[str, Any]) -> Bundle:
+    with destination.drafted() as draft:
+        write_arrays(draft / ARRAYS, arrays)
+        head = {"format": FORMAT, "jaxfault": __version__, "arrays_sha256": _checksum(draft / ARRAYS)}
         write_json(draft / MANIFEST, head | msgspec.to_builtins(manifest))
-    return Bundle(path, manifest, arrays)
+    return Bundle(destination.path, manifest, arrays)
 
 
 def load_bundle(path: str | Path) -> Bundle:
@@ -115,13 +115,7 @@ def load_bundle(path: str | Path) -> Bundle:
         raise InputError(f"{path / MANIFEST} is damaged ({error}). Copy the bundle again.") from None
     if not (path / ARRAYS).is_file() or _checksum(path / ARRAYS) != found.get("arrays_sha256"):
         raise InputError(f"{path / ARRAYS} is missing, damaged or another bundle's. Copy the bundle again.")
-    try:
-        with np.load(path / ARRAYS, allow_pickle=False) as arrays:
-            return Bundle(path, manifest, dict(arrays))
-    except ValueError as error:
-        raise InputError(
-            f"{path / ARRAYS} holds more than plain arrays ({error}). Export it again."
-        ) from None
+    return Bundle(path, manifest, read_arrays(path / ARRAYS, "Export it again."))
 
 
 def _checksum(file: Path) -> str:

@@ -67,7 +67,9 @@ def load_classifier(bundle: Bundle, settings: NetworkSettings, own: Model | str 
     probe = arrays(PROBE)
     if model.is_own and (
         reason := mismatch(
-            lambda: classifier.records(probe["windows"])["logits"], probe["logits"], model.recipe.precision
+            lambda: classifier.records(probe["windows"])["logits"],
+            probe["logits"],
+            model.recipe.prediction_precision,
         )
     ):
         raise InputError(

@@ -54,5 +54,7 @@ class Ensemble:
     def _one_seed(self, member: tuple[Array, Any], windows: Float[Array, "batch time sensor"]) -> Outputs:
         (seed, variables), recipe = member, self.recipe
         key = seed_key(seed, Stream.MONTE_CARLO)
-        outputs = predict(self.network, variables, windows, recipe.precision, key, recipe.mc_passes)
+        outputs = predict(
+            self.network, variables, windows, recipe.prediction_precision, key, recipe.mc_passes
+        )
         return outputs._replace(exposure=None)

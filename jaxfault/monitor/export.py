@@ -23,7 +23,7 @@ from jaxfault.errors import InputError
 from jaxfault.experiment.reopen import Reopened, reopen
 from jaxfault.models import Model
 from jaxfault.monitor.alarms import AlarmRule, Statistics, check_budget, day_of, fit_alarm_rule, make_budget
-from jaxfault.monitor.bundle import Bundle, Manifest, NetworkSettings, check_destination, save_bundle
+from jaxfault.monitor.bundle import Bundle, Manifest, NetworkSettings, bundle_destination, save_bundle
 from jaxfault.monitor.classifier import PROBE, PROFILES, WEIGHTS, Classifier
 from jaxfault.monitor.detector import Piece, windows_at
 from jaxfault.monitor.ensemble import Ensemble
@@ -60,7 +60,7 @@ def export_bundle(
     check_budget(false_alarms)
     if not 0 < max_error < 1:
         raise InputError(f"--max-error is {max_error}. Give a share between 0 and 1, such as 0.05.")
-    path, trained = check_destination(out, replace), reopen(folder, model, data)
+    destination, trained = bundle_destination(out, replace), reopen(folder, model, data)
     windows, dataset, record = trained.windows, trained.windows.dataset, trained.folder.manifest
     if record["protocol"]["split"] == "shuffled-windows":
         raise InputError(
@@ -109,7 +109,7 @@ def export_bundle(
     manifest = Manifest(
         settings, dataset.classes, dataset.normal, classifier.statistic_names, rule, budget, notes, intake
     )
-    return save_bundle(path, manifest, arrays)
+    return save_bundle(destination, manifest, arrays)
 
 
 def _choose(trained: Reopened, single: bool, max_error: float) -> tuple[NetworkSettings, Any]:

@@ -17,7 +17,7 @@ from jaxfault.data.suspects import find_frozen
 from jaxfault.data.windows import scaling
 from jaxfault.errors import InputError
 from jaxfault.monitor.alarms import AlarmRule, check_budget, fit_alarm_rule, make_budget
-from jaxfault.monitor.bundle import Bundle, Manifest, PcaSettings, check_destination, save_bundle
+from jaxfault.monitor.bundle import Bundle, Manifest, PcaSettings, bundle_destination, save_bundle
 from jaxfault.monitor.detector import Batch, Piece, windows_at
 from jaxfault.monitor.pca import STATISTICS, fit_pca, moments
 from jaxfault.progress import say
@@ -47,7 +47,7 @@ def fit_monitor(
     `data` and the `reading` options are those of `load`.
     """
     _check_settings(lags, false_alarms, textbook)
-    path, dataset = check_destination(out, replace), load(data, **reading)
+    destination, dataset = bundle_destination(out, replace), load(data, **reading)
     findings = [finding for finding in dataset.findings if finding.kind != "no-labels"]
     spans = normal_spans(dataset, lags + 1)
     raw = [dataset.runs[run].values[start:stop] for run, start, stop in spans]
@@ -91,7 +91,7 @@ def fit_monitor(
         rule = fit_alarm_rule(held_out, budget.alarms)
         pca = pca._replace(ceilings=CEILING * np.concatenate(held_out).max(0))
     manifest = Manifest(PcaSettings(kept, lags), ("normal",), 0, STATISTICS, rule, budget, notes, intake)
-    return save_bundle(path, manifest, pca._asdict())
+    return save_bundle(destination, manifest, pca._asdict())
 
 
 def unsettled(rows: int) -> int:

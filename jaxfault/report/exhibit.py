@@ -12,6 +12,7 @@ from matplotlib import style
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
+from jaxfault.files import drafted, remove, unless_in_use
 from jaxfault.results.files import read_json, write_csv, write_json
 
 WIDTH = 7.2  # inches: a journal's full column
@@ -70,10 +71,11 @@ def save_exhibits(folder: Path, exhibits: Sequence[Exhibit], stamp: str = "") ->
     stale = {entry["name"] for entry in saved_exhibits(folder)} - {exhibit.name for exhibit in exhibits}
     for exhibit in exhibits:
         write_csv(folder / f"{exhibit.name}.csv", exhibit.table)
-        save_figure(exhibit, [folder / f"{exhibit.name}.{kind}" for kind in ("svg", "pdf")], stamp)
+        with unless_in_use():
+            save_figure(exhibit, [folder / f"{exhibit.name}.{kind}" for kind in ("svg", "pdf")], stamp)
     for file in list(folder.iterdir()):
         if file.stem in stale and file.suffix in (".csv", ".svg", ".pdf"):
-            file.unlink()
+            remove(file)
     write_json(folder / INDEX, [{"name": e.name, "title": e.title, "caption": e.caption} for e in exhibits])
 
 
@@ -96,4 +98,5 @@ def save_figure(exhibit: Exhibit, files: Sequence[Path], stamp: str = "") -> Non
             figure.get_layout_engine().execute(figure)  # type: ignore[union-attr]
             figure.set_layout_engine(None)
             for file in files:
-                figure.savefig(file)
+                with drafted(file) as draft:
+                    figure.savefig(draft)

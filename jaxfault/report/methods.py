@@ -26,7 +26,7 @@ def methods(subject: Subject) -> list[str]:
     ]
     alike: dict[str, list[str]] = {}
     for model in subject.contest.scored:
-        alike.setdefault(_training(subject.settings[model], subject.seeds(model)), []).append(model)
+        alike.setdefault(_training(subject, model), []).append(model)
     paragraph += [f"{', '.join(models)}: {how}." for how, models in alike.items()]
     places = {
         ", ".join(
@@ -45,7 +45,8 @@ def methods(subject: Subject) -> list[str]:
     ]
 
 
-def _training(settings: dict[str, Any], seeds: list[int]) -> str:
+def _training(subject: Subject, model: str) -> str:
+    settings, seeds = subject.settings[model], subject.seeds(model)
     numbers = (
         f"seeds {seeds[0]} to {seeds[-1]}"
         if seeds[-1] - seeds[0] + 1 == len(seeds) > 1
@@ -59,10 +60,13 @@ def _training(settings: dict[str, Any], seeds: list[int]) -> str:
     elif settings["network_kind"] == "scikit-learn":
         how = "fitted by scikit-learn"
     else:
+        results = (subject.folder.result(model, seed) for seed in seeds)
+        used = (name for result in results for name in result.get("trained_in", [settings["precision"]]))
+        precision = " and ".join(dict.fromkeys(used))
         length = f"{settings['steps']:,} steps" if settings["steps"] else counted(settings["epochs"], "epoch")
         how = (
             f"{'at most ' * bool(settings['patience'])}{length} of "
-            f"{settings['optimizer'].replace('w', 'W').replace('a', 'A', 1)} in {settings['precision']} "
+            f"{settings['optimizer'].replace('w', 'W').replace('a', 'A', 1)} in {precision} "
             f"at batch size {settings['batch_size']}, with a cosine schedule from "
             f"{settings['learning_rate']:g} and weight decay {settings['weight_decay']:g}, keeping the "
             f"weights with the best validation {settings['monitor'].replace('_f', '-F')}"

@@ -8,6 +8,7 @@ from typing import Any
 
 import jinja2
 
+from jaxfault.files import write_text
 from jaxfault.report import class_tables
 from jaxfault.report.effects import effects
 from jaxfault.report.exhibit import Exhibit, save_exhibits, saved_exhibits
@@ -20,7 +21,6 @@ from jaxfault.report.subject import Subject
 from jaxfault.report.summary import stamp
 from jaxfault.report.table import Best, Table, save_tables
 from jaxfault.report.verdicts import headline, verdicts
-from jaxfault.results.files import write_text
 from jaxfault.results.folder import SweepFolder
 
 CALIBRATION = ("nll", "brier", "ece", "mce", "nll_raw", "ece_raw")

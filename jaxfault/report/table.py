@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from jaxfault.results.files import write_csv, write_text
+from jaxfault.files import unless_in_use, write_text
+from jaxfault.results.files import write_csv
 
 LATEX = str.maketrans(
     {sign: f"\\{sign}" for sign in "&%$#_{}"}
@@ -123,8 +124,9 @@ def save_tables(folder: Path, tables: Sequence[Table], stamp: str = "") -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for table in tables:
         stamped = replace(table, notes=[*table.notes, *[f"{stamp}."] * bool(stamp)])
-        write_text(folder / f"{table.name}.tex", stamped.latex() + "\n")
-        write_text(folder / f"{table.name}.md", stamped.markdown() + "\n")
+        for suffix, text in (("tex", stamped.latex()), ("md", stamped.markdown())):
+            with unless_in_use():
+                write_text(folder / f"{table.name}.{suffix}", text + "\n")
         write_csv(folder / f"{table.name}.csv", table.numbers)
 
 

@@ -14,7 +14,6 @@ from matplotlib.patches import Patch
 
 from jaxfault.data.clock import DAY, HOUR
 from jaxfault.data.names import natural_order
-from jaxfault.data.output import drafted
 from jaxfault.data.public.tennessee import class_titles
 from jaxfault.errors import InputError
 from jaxfault.monitor.backtest import MISSED, Backtest
@@ -46,8 +45,7 @@ def draw_timeline(backtest: Backtest, file: str | Path) -> None:
     lane_height = 0.17 * max(len(lanes), 2)
     draw = partial(_draw, backtest, sample, lanes, [0.9] * panels + [lane_height])
     exhibit = Exhibit("timeline", "Backtest", "", sample, draw, 0.9 + panels + lane_height, 9.0)
-    with drafted(file) as draft:
-        save_figure(exhibit, [draft])
+    save_figure(exhibit, [file])
 
 
 def _draw(

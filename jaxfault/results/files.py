@@ -1,24 +1,22 @@
-"""Writing files so that a reader, or a kill, never meets half of one."""
+"""The forms of stored files: strict JSON, CSV that is safe in a spreadsheet, and NumPy arrays."""
 
 import json
 import re
+import zlib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 import msgspec
 import numpy as np
 import pandas as pd
 
 from jaxfault.errors import InputError
+from jaxfault.files import drafted, unless_in_use, write_text
 
 # What a spreadsheet would run as a formula. A plain signed number is harmless.
 FORMULA = re.compile(r"'*(?![+-][\d.]+$)[=+\-@\t\r]")
-
-
-def write_text(path: Path, text: str) -> None:
-    partial = path.with_name(f".{path.name}.partial")
-    partial.write_text(text, encoding="utf-8", newline="")
-    partial.replace(path)
 
 
 def write_json(path: Path, value: Any) -> None:
@@ -50,7 +48,8 @@ def revived(cell: str) -> str:
 
 
 def write_csv(path: Path, table: pd.DataFrame) -> None:
-    write_text(path, csv_text(table))
+    with unless_in_use():
+        write_text(path, csv_text(table))
 
 
 def append_rows(path: Path, rows: np.ndarray, total: int) -> None:
@@ -69,3 +68,19 @@ def read_array(path: Path) -> np.ndarray:
         raise InputError(
             f"{path} is damaged ({error}). Delete its folder, and the sweep makes it again."
         ) from None
+
+
+def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
+    with drafted(path) as draft, draft.open("wb") as file:
+        np.savez(file, allow_pickle=False, **arrays)
+
+
+def read_arrays(path: Path, advice: str) -> dict[str, np.ndarray]:
+    """All of a .npz file. `advice` says what to do if it is damaged."""
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
+            return dict(arrays)
+    except FileNotFoundError:
+        raise InputError(f"{path} is missing. {advice}") from None
+    except (ValueError, EOFError, BadZipFile, zlib.error) as error:
+        raise InputError(f"{path} is damaged, or holds more than plain arrays ({error}). {advice}") from None

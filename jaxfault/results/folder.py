@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -11,9 +11,20 @@ import numpy as np
 import pandas as pd
 from filelock import FileLock, Timeout
 
+from jaxfault.data import Dataset
 from jaxfault.errors import InputError, unknown_name
-from jaxfault.results.files import append_rows, read_array, read_json, write_csv, write_json
+from jaxfault.files import DRAFT_PREFIX, naming_failures, new_draft, publish, remove
+from jaxfault.results.files import (
+    append_rows,
+    read_array,
+    read_arrays,
+    read_json,
+    write_arrays,
+    write_csv,
+    write_json,
+)
 from jaxfault.results.predictions import Truth
+from jaxfault.results.readings import dataset_arrays, dataset_of
 
 FORMAT = 1
 MOST_SEEDS, MOST_MODELS = 1024, 200
@@ -26,9 +37,8 @@ class Draft:
     """One seed's files while they are written. They take their real name together, or not at all."""
 
     def __init__(self, destination: Path) -> None:
-        self.destination, self.path = destination, destination.with_name(f".{destination.name}.partial")
-        shutil.rmtree(self.path, ignore_errors=True)
-        self.path.mkdir(parents=True)
+        self.destination, self.path = destination, new_draft(destination)
+        self.path.mkdir()
 
     def append(self, split: str, records: np.ndarray, total: int) -> None:
         append_rows(self.path / f"{split}.npy", records, total)
@@ -37,13 +47,11 @@ class Draft:
         return read_array(self.path / f"{split}.npy")
 
     def save_weights(self, weights: Mapping[str, Any]) -> None:
-        np.savez(self.path / "weights.npz", **weights)
+        write_arrays(self.path / "weights.npz", weights)
 
     def finish(self, result: Mapping[str, Any]) -> None:
         write_json(self.path / "result.json", result)
-        if self.destination.name == ENSEMBLE:  # the one result that is ever replaced, when seeds are added
-            shutil.rmtree(self.destination, ignore_errors=True)
-        self.path.rename(self.destination)
+        publish(self.path, self.destination)
 
 
 class SweepFolder:
@@ -129,17 +137,27 @@ class SweepFolder:
 
     def weights(self, model: str, seed: int) -> dict[str, np.ndarray]:
         """The kept variables, by paths such as `params/KAN_0/spline`."""
-        with np.load(self._existing(model, seed) / "weights.npz") as arrays:
-            return dict(arrays)
+        advice = "Delete its folder, and the sweep trains that seed again."
+        return read_arrays(self._existing(model, seed) / "weights.npz", advice)
+
+    def has_windows(self, model: str) -> bool:
+        return (self._model(model) / "windows.npz").is_file()
 
     def truth(self, model: str) -> Truth:
-        with np.load(self._model(model) / "windows.npz") as arrays:
-            return Truth(**{name: arrays[name] for name in Truth._fields})
+        arrays = self._windows(model)
+        return Truth(**{name: arrays[name] for name in Truth._fields})
 
     def scaling(self, model: str) -> tuple[np.ndarray, np.ndarray]:
         """The mean and scale of each sensor, from training rows."""
-        with np.load(self._model(model) / "windows.npz") as arrays:
-            return arrays["mean"], arrays["scale"]
+        arrays = self._windows(model)
+        return arrays["mean"], arrays["scale"]
+
+    def keeps_readings(self) -> bool:
+        return (self.path / "readings.npz").is_file()
+
+    def readings(self) -> Dataset:
+        """The simulated data that the sweep was trained on."""
+        return dataset_of(read_arrays(self.path / "readings.npz", "Delete it, and it is simulated again."))
 
     def explanation_folder(self, model: str | None = None) -> Path:
         """Where a model's explanations go, or those that span models."""
@@ -180,17 +198,10 @@ class SweepFolder:
     ) -> Iterator[None]:
         """Hold the folder for one sweep that agrees with it, and add that sweep's models."""
         self.check_agrees(data, protocol, models)
-        self.path.mkdir(parents=True, exist_ok=True)
-        try:
-            lock = FileLock(self.path / ".lock").acquire(blocking=False)
-        except Timeout:
-            raise InputError(
-                f"Another sweep is writing to {self.path}. Wait for it, or use another folder."
-            ) from None
-        with lock:
+        with naming_failures(self.path), self._lock():
+            self.check_agrees(data, protocol, models)  # another command may have ended meanwhile
             manifest = {"format": FORMAT, "data": data, "protocol": protocol, "models": models}
             if self.exists():
-                self.check_agrees(data, protocol, models)  # another sweep may have ended meanwhile
                 found = self.manifest
                 # The data may have moved since.
                 manifest = found | {
@@ -198,15 +209,19 @@ class SweepFolder:
                     "models": found["models"] | models,
                 }
             write_json(self.path / "sweep.json", manifest)
-            yield
+            self._remove_drafts()  # those that a kill left
+            try:
+                yield
+            finally:
+                self._remove_drafts()
+
+    def keep_readings(self, dataset: Dataset) -> None:
+        if not self.keeps_readings():
+            write_arrays(self.path / "readings.npz", dataset_arrays(dataset))
 
     def save_windows(self, model: str, truth: Truth, mean: np.ndarray, scale: np.ndarray) -> None:
-        file = self._model(model) / "windows.npz"
-        if not file.exists():
-            file.parent.mkdir(parents=True, exist_ok=True)
-            partial = file.with_name(".windows.npz")
-            np.savez(partial, mean=mean, scale=scale, **truth._asdict())
-            partial.replace(file)
+        if not self.has_windows(model):
+            write_arrays(self._model(model) / "windows.npz", {"mean": mean, "scale": scale} | truth._asdict())
 
     def draft(self, model: str, seed: Seed) -> Draft:
         return Draft(self._seed(model, seed))
@@ -224,6 +239,15 @@ class SweepFolder:
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir(parents=True)
             write_json(folder / "seeds.json", list(seeds))
+
+    def note_precision(self, model: str, seeds: Sequence[int], precision: str) -> None:
+        """Add to the precisions that a group has trained in, since it may resume on another device."""
+        used = dict.fromkeys([*self.precisions(model, seeds), precision])
+        write_json(self.group_folder(model, seeds) / "precisions.json", list(used))
+
+    def precisions(self, model: str, seeds: Sequence[int]) -> list[str]:
+        file = self.group_folder(model, seeds) / "precisions.json"
+        return read_json(file) if file.exists() else []
 
     def end_group(self, model: str, seeds: Sequence[int]) -> None:
         folder = self.group_folder(model, seeds)
@@ -248,6 +272,24 @@ class SweepFolder:
             "reference": reference or manifest.get("reference"),
         }
         write_json(self.path / "sweep.json", manifest)
+
+    def _lock(self) -> AbstractContextManager:
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            return FileLock(self.path / ".lock").acquire(blocking=False)
+        except Timeout:
+            raise InputError(
+                f"Another sweep is writing to {self.path}. Wait for it, or use another folder."
+            ) from None
+
+    def _remove_drafts(self) -> None:
+        """Not those of a report, which may be written while a sweep runs."""
+        for pattern in (f"{DRAFT_PREFIX}*.npz", f"models/*/{DRAFT_PREFIX}*"):
+            for draft in list(self.path.glob(pattern)):
+                remove(draft)
+
+    def _windows(self, model: str) -> dict[str, np.ndarray]:
+        return read_arrays(self._model(model) / "windows.npz", "Delete it, and the sweep makes it again.")
 
     def _table(self, part: str, *, ensembles: bool = False) -> pd.DataFrame:
         rows = []

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, NamedTuple
 
 import pyarrow as pa
@@ -11,6 +10,7 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from jaxfault.errors import InputError
+from jaxfault.files import Destination
 from jaxfault.tep.simulation import SimulatedRun
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ def write_table(runs: Iterable[SimulatedRun], path: str | Path) -> Written:
     writers = {".csv": _write_csv, ".parquet": _write_parquet}
     if path.suffix.lower() not in writers:
         raise InputError(f"{path}: cannot tell which format to write. End the name in .csv or .parquet.")
-    _refuse_existing(path)
+    destination = Destination(path)
     if not path.parent.is_dir():
         raise InputError(f"{path}: there is no folder {path.parent}. Create it, or choose another place.")
     written = Written(0, 0, 0)
@@ -53,12 +53,9 @@ def write_table(runs: Iterable[SimulatedRun], path: str | Path) -> Written:
         if waiting:
             yield pa.concat_tables(waiting)
 
-    with TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as folder:
-        draft, tables = Path(folder) / path.name, pieces()
-        first = next(tables)
+    with destination.drafted() as draft:
+        first = next(tables := pieces())
         writers[path.suffix.lower()](draft, first.schema, chain([first], tables))
-        _refuse_existing(path)
-        draft.rename(path)
     return written
 
 
@@ -88,8 +85,3 @@ def _write_parquet(path: Path, schema: pa.Schema, tables: Iterable[pa.Table]) ->
     with pyarrow.parquet.ParquetWriter(path, schema, use_dictionary=["run", "label"]) as writer:
         for table in tables:
             writer.write_table(table)
-
-
-def _refuse_existing(path: Path) -> None:
-    if path.exists():
-        raise InputError(f"{path} already exists. Choose another name, or remove it first.")

@@ -24,7 +24,6 @@ from jaxfault.training.progress import Progress
 from jaxfault.training.step import SeedState, Trainer
 
 STRETCH_SECONDS = 4.0  # of each compiled call: long enough to hide its overhead, short enough for Ctrl-C
-CHECKPOINT_SECONDS = 30.0
 WINDOWS_PER_TRAINED_WINDOW = 3  # predicting costs about a third of what training does
 
 
@@ -82,20 +81,20 @@ class SeedGroup:
         also = partial(self.compile_prediction, Member(state.seed, state.best, state.active), 0)
         state = self.advance(state, self.data, np.int32(0), while_compiling=also)
         progress.begin()
-        stretch, saved_at = 1, time.monotonic()
+        stretch, saved_at, seconds_apart = 1, time.perf_counter(), checkpoints.seconds_apart(folder)
         for check, check_step in enumerate(self.plan.checks):
             while step < check_step and self.placement.collect(state.active).any():
-                steps, began = min(stretch, check_step - step), time.monotonic()
+                steps, began = min(stretch, check_step - step), time.perf_counter()
                 state = jax.block_until_ready(self.advance(state, self.data, np.int32(steps)))
-                fitting = int(steps * STRETCH_SECONDS / (time.monotonic() - began))
+                fitting = int(steps * STRETCH_SECONDS / (time.perf_counter() - began))
                 stretch = agreed(max(1, min(fitting, 3 * stretch)))  # short at first, for an early estimate
                 step += steps
                 progress.advance(steps)
                 if step == check_step:
                     state = self._check(state, check, progress)
-                if agreed(time.monotonic() - saved_at >= CHECKPOINT_SECONDS):
+                if agreed(time.perf_counter() - saved_at >= seconds_apart):
                     checkpoints.save(folder, step, self.placement.collect(state))
-                    saved_at = time.monotonic()
+                    saved_at = time.perf_counter()
         progress.skip(self.cost_from(step))
         return self.placement.collect(state)
 

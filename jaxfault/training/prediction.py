@@ -64,7 +64,9 @@ class Predictor:
         @jax.jit  # traced once, for its shapes and for the loop
         def one_batch(ends: Array) -> Outputs:
             windows = gather(series, ends, self.recipe.window)
-            return predict(self.network, member.variables, windows, self.recipe.precision, key, self.passes)
+            return predict(
+                self.network, member.variables, windows, self.recipe.prediction_precision, key, self.passes
+            )
 
         def fill(batch: Array, outputs: Outputs) -> Outputs:
             def write(whole: Array, part: Array) -> Array:

@@ -22,13 +22,13 @@ class Progress:
 
     def begin(self) -> None:
         self.bar = progress_bar(self.name, self.total, done=self.done, show=self.show)
-        self.began = self.advanced = time.monotonic()
+        self.began = self.advanced = time.perf_counter()
 
     def advance(self, work: float) -> None:
         if self.bar is None or not self.show:
             return
         self.bar.update(min(work + 1e-6, self.bar.total - self.bar.n))  # rounding must not end it at 99%
-        now = time.monotonic()
+        now = time.perf_counter()
         took, self.advanced = now - self.advanced, now
         if not self.estimated and now - self.began >= ESTIMATE_AFTER_SECONDS:
             self.estimated = True

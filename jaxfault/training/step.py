@@ -17,6 +17,7 @@ from jaxfault.training.forward import Batch, Variables, forward
 from jaxfault.training.losses import training_loss
 from jaxfault.training.optimizers import Plan, make_optimizer
 from jaxfault.training.placement import repeat_if
+from jaxfault.training.precision import training_precision
 from jaxfault.training.random import Stream, seed_key
 
 HISTORY = ("train_loss", "validation_loss", "validation_macro_f1")
@@ -106,6 +107,7 @@ class Trainer:
     ) -> Learner:
         """One update on one batch."""
         sensor_key, dropout_key = jax.random.split(key)
+        precision = training_precision(self.recipe)
 
         def loss_of(params: Any) -> tuple[Array, Variables]:
             def one_pass(key: PRNGKeyArray) -> tuple[Outputs, Variables]:
@@ -113,7 +115,7 @@ class Trainer:
                     learner.variables | {"params": params},
                     {"dropout": key, "sensors": sensor_key},
                 )
-                return forward(self.network, variables, windows, self.recipe.precision, rngs, True)
+                return forward(self.network, variables, windows, precision, rngs, True)
 
             if self.recipe.variance_penalty:
                 outputs, moved = jax.vmap(one_pass)(jax.random.split(dropout_key))
@@ -125,7 +127,7 @@ class Trainer:
 
         params = learner.variables["params"]
         # Hand-written backward passes are traced here, after `forward` has left its own such block.
-        with jax.default_matmul_precision(self.recipe.precision):
+        with jax.default_matmul_precision(precision):
             (loss, moved), gradients = jax.value_and_grad(loss_of, has_aux=True)(params)
         updates, opt_state = self.optimizer.update(gradients, learner.opt_state, params)
         variables = learner.variables | moved | {"params": optax.apply_updates(params, updates)}

@@ -122,10 +122,17 @@ def test_fddbenchmark(tmp_path, said):
     assert "10 (train) and 10 (test)" in said(check(dataset, 5), "leak")
 
 
+class Dataverse(SimpleHTTPRequestHandler):
+    def do_GET(self):
+        if self.headers["User-Agent"].lower().startswith("python"):
+            return self.send_error(403)
+        return super().do_GET()
+
+
 @pytest.fixture
 def server(braatz, tmp_path, monkeypatch):
     """The generated Braatz files on this machine, in place of the real address."""
-    httpd = HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=braatz))
+    httpd = HTTPServer(("127.0.0.1", 0), partial(Dataverse, directory=braatz))
     threading.Thread(target=httpd.serve_forever, args=[0.01], daemon=True).start()
     checksums = {file.name: hashlib.sha256(file.read_bytes()).hexdigest() for file in braatz.iterdir()}
     address = f"http://127.0.0.1:{httpd.server_port}"

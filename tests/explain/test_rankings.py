@@ -121,6 +121,7 @@ def test_a_seeds_windows_depend_on_its_number_alone(windows):
     assert (among.ends[0] != among.ends[1]).any()
 
 
+@pytest.mark.cpu("it counts on two devices with small batches")
 def test_one_seed_shares_its_windows_among_the_devices_and_gets_them_back_in_order(windows):
     probe, ends = (
         Probe(Linear(), {"params": {"slopes": SLOPES[:1]}}, windows.series, LENGTH),

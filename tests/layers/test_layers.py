@@ -209,6 +209,7 @@ def test_dropout_acts_only_with_a_key_and_shares_a_monte_carlo_mask():
         ((7, 5), {"kernel_size": (3, 2), "strides": (2, 1), "padding": "CIRCULAR"}),
     ],
 )
+@pytest.mark.cpu("only there is the convolution replaced")
 def test_a_stock_convolution_keeps_its_meaning_without_xlas_convolution(shape, options):
     x, stock = normal(3, *shape, 4), nn.Conv(6, **options)
 

@@ -18,7 +18,7 @@ import pandas as pd
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 import jaxfault
-from jaxfault.training import checkpoints, loop
+from jaxfault.training import checkpoints
 
 BUNDLES = ("departure", "ctkan", "sau-pga", "pca")
 QUIET = {"progress": False, "report": False}
@@ -44,7 +44,7 @@ def history(seed, runs):
     for run in range(3 * runs):
         label, shift = [("normal", [0, 0, 0]), ("leak", [0, -3, 0]), ("fouling", [0, 0, 3])][run % 3]
         faulty = np.arange(60) >= 20
-        values = [20, 50, 80] + random.normal(size=(60, 3)) + np.outer(faulty, shift)
+        values = random.normal([20, 50, 80], size=(60, 3)) + np.outer(faulty, shift)
         times = pd.date_range(pd.Timestamp("2025-01-01") + pd.Timedelta(days=run), periods=60, freq="min")
         frame = pd.DataFrame(values.round(2), columns=["flow", "level", "temperature"])
         frames.append(frame.assign(run=run, time=times, label=np.where(faulty, label, "normal")))
@@ -77,7 +77,7 @@ def stop_at_a_checkpoint(**options):
             raise KeyboardInterrupt
 
     with (
-        patch.object(loop, "CHECKPOINT_SECONDS", 0),
+        patch.dict(os.environ, JAXFAULT_CHECKPOINT_SECONDS="0"),
         patch.object(checkpoints, "save", save_and_stop),
         suppress(KeyboardInterrupt),
     ):

@@ -24,14 +24,15 @@ signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background
 jaxfault.configure(distributed=sys.argv[2] == "True")
 from jaxfault.training import loop
 from tests.plants import TINY, plant
-loop.CHECKPOINT_SECONDS, loop.STRETCH_SECONDS = float(sys.argv[3]), 0.002
+loop.STRETCH_SECONDS = 0.002
 jaxfault.run_sweep(TINY, plant(), seeds=3, epochs=12, out=sys.argv[1], report=False)
 """
 
 
 def launch(out, *, devices=2, checkpoint_seconds=0, **job):
-    command = [sys.executable, "-c", PROGRAM, str(out), str(bool(job)), str(checkpoint_seconds)]
+    command = [sys.executable, "-c", PROGRAM, str(out), str(bool(job))]
     environment = os.environ | {"JAX_NUM_CPU_DEVICES": str(devices)} | job
+    environment["JAXFAULT_CHECKPOINT_SECONDS"] = str(checkpoint_seconds)
     return subprocess.Popen(command, cwd=ROOT, env=environment, stderr=subprocess.PIPE, text=True)
 
 
@@ -82,6 +83,8 @@ def assert_same_results(out, unbroken):
     assert not list(out.rglob("checkpoints-*"))
 
 
+@pytest.mark.cpu("it changes the number of CPU devices")
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no such signals")
 def test_a_sweep_survives_kill_and_ctrl_c_and_other_device_counts(tmp_path, unbroken):
     for stop, devices, delay in ((signal.SIGKILL, 2, 0.03), (signal.SIGINT, 1, 0)):
         process = launch(tmp_path, devices=devices)
@@ -95,7 +98,7 @@ def test_a_sweep_survives_kill_and_ctrl_c_and_other_device_counts(tmp_path, unbr
 
 
 def test_a_sweep_stopped_between_saving_two_seeds_ends_the_same(tmp_path, unbroken, monkeypatch):
-    rename = Path.rename
+    rename = Path.replace
 
     def fail_on_the_second_seed(path, target):
         if Path(target).name == "seed-1":
@@ -103,13 +106,15 @@ def test_a_sweep_stopped_between_saving_two_seeds_ends_the_same(tmp_path, unbrok
         return rename(path, target)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Path, "rename", fail_on_the_second_seed)
+        patch.setattr(Path, "replace", fail_on_the_second_seed)
         run_sweep(TINY, plant(), seeds=3, epochs=12, out=tmp_path, progress=False, report=False)
     assert SweepFolder(tmp_path).seeds("tiny") == [0]
     run_sweep(TINY, plant(), seeds=3, epochs=12, out=tmp_path, progress=False, report=False)
     assert_same_results(tmp_path, unbroken)
 
 
+@pytest.mark.cpu("two processes cannot share one accelerator as two hosts")
+@pytest.mark.skipif(sys.platform == "win32", reason="JAX has no CPU collectives on Windows")
 def test_two_hosts_share_the_seeds_and_resume_after_one_is_killed(tmp_path, unbroken):
     first, second = launch_job(tmp_path)
     try:
@@ -137,7 +142,7 @@ from jaxfault import *
 assert (dict(jax.config.values), os.environ.get("XLA_FLAGS")) == before
 configure()
 import joblib
-assert jax.device_count() == joblib.cpu_count(only_physical_cores=True)
+assert jax.device_count("cpu") == joblib.cpu_count(only_physical_cores=True)
 """
     subprocess.run([sys.executable, "-c", program], check=True)
 
@@ -178,7 +183,7 @@ def test_the_main_job_runs_from_the_command_line(tmp_path):
         ("--window 61", "61"),
         ("--data missing.csv", "missing.csv"),
         ("--model sau-pga --window 5 --set priors=missing.csv", "missing.csv"),
-        ("--device tpu", "No tpu was found"),
+        pytest.param("--device tpu", "No tpu was found", marks=pytest.mark.cpu("it must find no TPU")),
         ("--out plant.csv", "is a file"),
     ],
 )

@@ -11,7 +11,7 @@ import pytest
 from jaxfault import InputError, load, make_windows
 from jaxfault.layers import attention, conv, fusion, lstm
 from jaxfault.models import MODELS
-from jaxfault.training import placement, prediction
+from jaxfault.training import placement, precision, prediction
 from jaxfault.training.fitting import fitted_constants
 from jaxfault.training.loop import SeedGroup
 from tests.plants import TINY, plant
@@ -44,7 +44,7 @@ def after_steps(model, windows, seeds, mapping="auto", start=None, stretches=(3,
 @pytest.mark.usefixtures("quick_compiles")
 @pytest.mark.parametrize("model", NETWORKS, ids=lambda model: model.name)
 def test_vmap_equals_taking_seeds_in_turn(model, windows):
-    model = model.with_settings(window=5, batch_size=8, warmup=0.0)
+    model = model.with_settings(window=5, batch_size=8, warmup=0.0, precision="float32")
     start, looped = after_steps(model, windows, [0, 1, 2], "loop")
     _, vmapped = after_steps(model, windows, [0, 1, 2], "vmap", start)
     np.testing.assert_allclose(vmapped.loss_sum, looped.loss_sum, rtol=1e-4)
@@ -70,6 +70,7 @@ def test_training_is_traced_once_for_any_number_of_steps(windows):
     assert list(group.placement.collect(state).learner.step) == [8, 8]
 
 
+@pytest.mark.cpu("it counts on two devices, and on the memory that a CPU's program needs")
 def test_seeds_that_do_not_fit_in_memory_run_in_chunks(monkeypatch):
     def hungry(x):
         return jnp.median(jnp.outer(x, x), axis=0).sum()
@@ -96,6 +97,7 @@ def test_a_seed_too_large_for_the_memory_is_refused(windows, monkeypatch):
         group.advance(state, group.data, np.int32(1))
 
 
+@pytest.mark.cpu("an accelerator has its own memory")
 def test_cpu_devices_share_one_copy_of_the_series(windows):
     shards = SeedGroup(TINY, windows, [0, 1]).data.series.addressable_shards
     assert [shard.data.unsafe_buffer_pointer() for shard in shards] == [windows.series.ctypes.data] * 2
@@ -104,7 +106,9 @@ def test_cpu_devices_share_one_copy_of_the_series(windows):
 def test_seeds_under_vmap_share_one_copy_of_the_series(windows):
     group = SeedGroup(TINY, windows, range(6), "vmap")
     state = group.placement.scatter(group.start({}))
-    program = jax.make_jaxpr(group.placement.mapped(group.trainer.advance, 3))(state, group.data, 1)
+    program = jax.make_jaxpr(group.placement.mapped(group.trainer.advance, group.placement.share))(
+        state, group.data, 1
+    )
     rows, sensors = windows.series.shape
     assert set(re.findall(rf"\[[\d,]*{rows},{sensors}\]", str(program))) == {f"[{rows},{sensors}]"}
 
@@ -113,7 +117,7 @@ def test_seeds_under_vmap_share_one_copy_of_the_series(windows):
 def test_an_accelerators_form_of_the_step_lowers_for_it_and_gives_the_cpus_loss(
     name, windows, monkeypatch, quick_compiles
 ):
-    model = MODELS[name].with_settings(window=5, batch_size=8, warmup=0.0)
+    model = MODELS[name].with_settings(window=5, batch_size=8, warmup=0.0, precision="float32")
     start, on_cpu = after_steps(model, windows, [0, 1, 2])
     jax.clear_caches()
     for module in (attention, conv, fusion, lstm, placement, prediction):
@@ -140,3 +144,19 @@ def test_mixed_precision_keeps_float32_weights_and_nearly_the_same_loss(windows)
     _, mixed = after_steps(model.with_settings(precision="bfloat16"), windows, [0], start=start)
     assert {leaf.dtype.name for leaf in jax.tree.leaves(mixed.variables)} == {"float32"}
     assert 0 < abs(mixed.loss_sum[0] / exact.loss_sum[0] - 1) < 0.02
+
+
+def test_fast_products_spare_the_front_end_the_variances_and_every_prediction(windows, monkeypatch):
+    def precisions(function, *arguments):
+        return re.findall(r"precision=\(Precision\.(\w+)", str(jax.make_jaxpr(function)(*arguments)))
+
+    monkeypatch.setattr(precision, "has_tf32", lambda: True)
+    model = MODELS["departure"].with_settings(window=5, batch_size=8)
+    group = SeedGroup(model, windows, [0])
+    state = jax.tree.map(lambda x: x[0], group.start(fitted_constants(model, windows)))
+    training = precisions(group.trainer.step, state.learner, state.seed, group.data)
+    # The front end's four products, and two averages over time with their gradients.
+    assert (training.count("HIGHEST"), set(training)) == (8, {"HIGH", "HIGHEST"})
+    member = prediction.Member(state.seed, state.best, state.active)
+    predict = prediction.Predictor(group.network, model.recipe, 0, group.placement)._one_seed
+    assert set(precisions(predict, member, group.data.series, np.full((1, 2), 9), 1)) == {"HIGHEST"}

@@ -28,6 +28,7 @@ from jaxfault.data.public.tennessee import COLUMNS, PERIOD
 from jaxfault.data.runs import Dataset, Finding, Split, stretches
 from jaxfault.data.table import Recording, Table
 from jaxfault.errors import InputError
+from jaxfault.files import drafted, write_text
 from jaxfault.progress import say
 
 KEYS = ("faultNumber", "simulationRun", "sample")
@@ -104,7 +105,7 @@ def _cached(file: Path, options: ReadOptions) -> Sorted:
     stamp = [status.st_size, status.st_mtime_ns, options.decimal, options.encoding, options.sheet]
 
     def mapped() -> Sorted:
-        source = json.loads(record.read_text())
+        source = json.loads(record.read_bytes())
         if source["stamp"] != stamp:
             raise ValueError("the file has changed")
         return np.load(keys), np.asarray(np.load(values, mmap_mode="c")), source["notes"]
@@ -118,9 +119,10 @@ def _cached(file: Path, options: ReadOptions) -> Sorted:
         for stale in (record, keys, values):
             stale.unlink(missing_ok=True)
         read = _sorted(file, options)
-        np.save(keys, read[0])
-        np.save(values, read[1])
-        record.write_text(json.dumps({"stamp": stamp, "notes": read[2]}))
+        for path, array in ((keys, read[0]), (values, read[1])):
+            with drafted(path) as draft:
+                np.save(draft, array)
+        write_text(record, json.dumps({"stamp": stamp, "notes": read[2]}))
         return mapped()
 
 
