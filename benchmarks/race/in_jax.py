@@ -12,9 +12,11 @@ from benchmarks.peers import stock_flax
 from benchmarks.race.work import CLASSES, MC_PASSES, ROWS, Contender, Work
 from jaxfault.data import Dataset, Run, Windows, make_windows
 from jaxfault.results.predictions import summarise_passes
+from jaxfault.training import step
 from jaxfault.training.batches import gather
 from jaxfault.training.fitting import fitted_constants
 from jaxfault.training.loop import SeedGroup
+from jaxfault.training.optimizers import make_optimizer
 from jaxfault.training.prediction import Member
 
 
@@ -26,9 +28,18 @@ def _windows(work: Work) -> Windows:
     return make_windows(Dataset("benchmark", runs, *names), work.window)
 
 
-def ours(work: Work, stock_layers: bool = False) -> Contender:
-    """The compiled functions that a sweep calls, with what `configure` gives it and nothing else."""
+def ours(
+    work: Work, stock_layers: bool = False, flat_optimizer: bool = False, products: str = ""
+) -> Contender:
+    """The compiled functions that a sweep calls, with what `configure` gives it and nothing else.
+
+    `flat_optimizer` and `products`, a precision of JAX's, try out changes in this process.
+    """
     jaxfault.configure()
+    if flat_optimizer:
+        step.make_optimizer = lambda *given: optax.flatten(make_optimizer(*given))
+    if products:
+        step.training_precision = lambda _: products
     own = stock_layers or work.model in stock_flax.USERS
     model = (
         jaxfault.Model(work.model, stock_flax.MODELS[work.model]) if own else jaxfault.get_model(work.model)
@@ -67,7 +78,7 @@ def stock(work: Work, vmapped: bool = False) -> Contender:
         variables = network.init(key, series[None, : work.window], False)
         return variables, optimizer.init(variables["params"]), key
 
-    def step(state: Any) -> Any:
+    def update(state: Any) -> Any:
         variables, opt_state, key = state
         key, draw_key, dropout_key = jax.random.split(key, 3)
         ends = jax.random.randint(draw_key, (work.batch,), work.window, ROWS)
@@ -90,7 +101,7 @@ def stock(work: Work, vmapped: bool = False) -> Contender:
     jax.config.update("jax_default_matmul_precision", work.precision)
     keys = jax.random.split(jax.random.key(0), work.seeds)
     state = jax.jit(jax.vmap(start))(keys) if vmapped else jax.jit(start)(keys[0])
-    compiled = jax.jit(jax.vmap(step) if vmapped else step, donate_argnums=0)
+    compiled = jax.jit(jax.vmap(update) if vmapped else update, donate_argnums=0)
 
     def train(batches: int) -> int:
         nonlocal state

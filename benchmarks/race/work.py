@@ -3,13 +3,15 @@
 import multiprocessing
 import os
 import resource
+import shutil
 import statistics
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import Future, ProcessPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib import import_module
 from tempfile import TemporaryDirectory
 from threading import BrokenBarrierError
@@ -23,6 +25,7 @@ CLASSES = 21
 ROWS = 21 * 800
 MC_PASSES = 20
 REPEATS = 3
+HAS_GPU = shutil.which("nvidia-smi") is not None
 
 # Does about this many batches for each of its seeds, waits for the device, and returns the number done.
 Contender = Callable[[int], float]
@@ -65,13 +68,9 @@ def cores() -> int:
 
 def _race(setup: Setup, work: Work, seconds: float, ready: Any, turn: Any, barrier: Any) -> Timing:
     began = time.perf_counter()
-    try:
-        module, function = setup.factory.split(":")
-        run = getattr(import_module(module), function)(work, **dict(setup.options))
-        run(1)
-    except BaseException:
-        ready.abort()
-        raise
+    module, function = setup.factory.split(":")
+    run = getattr(import_module(module), function)(work, **dict(setup.options))
+    run(1)
     setup_seconds = time.perf_counter() - began
     ready.wait()
     turn.wait()
@@ -90,8 +89,14 @@ def _race(setup: Setup, work: Work, seconds: float, ready: Any, turn: Any, barri
     return Timing(1e3 * per_batch, setup_seconds, peak / 1e9)
 
 
-def measure(entries: Sequence[tuple[Setup, Work]], seconds: float) -> Iterator[Timing]:
-    """Set the entries up side by side, and then time them in turn.
+def _release(ready: Any, barrier: Any, job: Future) -> None:
+    if job.exception():
+        ready.abort()
+        barrier.abort()
+
+
+def measure(entries: Sequence[tuple[Setup, Work]], seconds: float) -> Iterator[Timing | BaseException]:
+    """Set the entries up side by side, and then time them in turn. One that fails gives its error.
 
     Each has fresh processes, so that none inherits another's threads, memory, settings or compiled code.
     """
@@ -106,12 +111,17 @@ def measure(entries: Sequence[tuple[Setup, Work]], seconds: float) -> Iterator[T
             with patch.dict(os.environ, setup.environment, JAXFAULT_CACHE=cold, TORCHINDUCTOR_CACHE_DIR=cold):
                 arguments = setup, replace(work, seeds=share), seconds, ready, turn, barrier
                 jobs = [pool.submit(_race, *arguments) for _ in range(processes)]
+            for job in jobs:  # nobody must wait for one that has failed or crashed
+                job.add_done_callback(partial(_release, ready, barrier))
             started.append((ready, turn, jobs, share / work.seeds))
         for ready, *_ in started:
-            with suppress(BrokenBarrierError):  # its job raises the cause, below
+            with suppress(BrokenBarrierError):  # its job holds the cause
                 ready.wait()
         for _, turn, jobs, share_of_seeds in started:
             turn.set()
+            if errors := [error for job in jobs if (error := job.exception())]:
+                yield min(errors, key=lambda error: isinstance(error, BrokenBarrierError))
+                continue
             milliseconds, setups, peaks = zip(*(job.result() for job in jobs), strict=True)
             # The process with the most seeds ends the job.
             yield Timing(statistics.mean(milliseconds) * share_of_seeds, max(setups), sum(peaks))
