@@ -32,8 +32,11 @@ def naming_failures(path: Path) -> Iterator[None]:
     """Give a full disk's error, which names no file, the name of `path`."""
     try:
         yield
-    except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+    except Exception as error:
+        cause: BaseException | None = error
+        while cause and getattr(cause, "errno", None) not in (errno.ENOSPC, errno.EDQUOT):
+            cause = cause.__context__  # a library may fail again while it cleans up
+        if not cause:
             raise
         raise WriteError(
             f"There is no room on the disk for {path}. Free some space, and run the same command again."
