@@ -31,7 +31,8 @@ class Job:
 
     @property
     def work(self) -> Work:
-        return Work("ctkan", seeds=2, batch=16) if self.small else Work("ctkan")
+        """What is raced and profiled. A small run takes CTKAN's convolutions alone, which compile quickly."""
+        return Work("cnn1d", seeds=2, batch=16) if self.small else Work("ctkan")
 
     def sweep(self, out: str, *options: str) -> list[str]:
         size = "--seeds 2 --faults 1,4 --runs 3 --set batch_size=16 --set steps=60" if self.small else ""
@@ -110,7 +111,7 @@ def export(job: Job) -> Rows:
 
 
 def race(job: Job) -> Rows:
-    """A training step of all CTKAN seeds, against PyTorch in the same precision."""
+    """A training step of all seeds, against PyTorch in the same precision."""
     if not find_spec("torch"):
         raise RuntimeError('The race needs PyTorch: pip install ".[benchmark]".')
     works = [replace(job.work, precision=name) for name in ("tensorfloat32", "float32")[not HAS_GPU :]]
@@ -133,7 +134,7 @@ def race(job: Job) -> Rows:
 
 
 def profile(job: Job) -> Rows:
-    """The kernels of CTKAN's training step, by their time on the device."""
+    """The kernels of the training step, by their time on the device."""
     import jax
 
     from benchmarks.race.in_jax import ours
@@ -161,7 +162,7 @@ def profile(job: Job) -> Rows:
 
 
 def candidates(job: Job) -> Rows:
-    """CTKAN's step with each candidate speed-up."""
+    """The training step with each candidate speed-up."""
     entries = [(name, setup, replace(job.work, precision=p)) for name, (setup, p) in CANDIDATES.items()]
     rows = []
     for *_, row in _timings(entries, job):

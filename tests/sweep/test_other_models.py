@@ -107,6 +107,7 @@ class Transposed(nn.Module):
         return nn.Dense(self.classes)(nn.ConvTranspose(4, (3,))(windows).mean(1))
 
 
+@pytest.mark.cpu("only there must it stay out")
 def test_a_network_that_must_stay_out_of_loops_takes_the_same_steps():
     group = SeedGroup(Model("transposed", Transposed, TINY.recipe), make_windows(load(plant()), 5), [0, 1])
     start, looped = group.start({}), group.placement.over_seeds(group.trainer.advance)
@@ -155,7 +156,7 @@ def test_qda_takes_constant_and_collinear_sensors_and_fewer_windows_than_feature
 def test_another_framework_takes_the_split_and_brings_predictions_back(classic, jaxfault):
     shutil.copytree(classic.path, "copy")
     assert jaxfault("split copy --out split.npz").exit_code == 0
-    assert "exists already" in jaxfault("split copy --out split.npz").stderr
+    assert "already exists" in jaxfault("split copy --out split.npz").stderr
     with np.load("split.npz") as split:
         back, labels = np.arange(1 - split["window"], 1), split["test_labels"]
         x = {

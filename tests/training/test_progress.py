@@ -7,7 +7,7 @@ from jaxfault.training import progress
     ("total", "said"), [(124, "about 60 s to go.\n"), (72_004, "about 10.0 h to go. Try --quick.")]
 )
 def test_the_time_to_finish_is_told_once_with_advice_if_it_is_long(monkeypatch, capsys, total, said):
-    monkeypatch.setattr(progress, "time", type("Clock", (), {"monotonic": iter([0, 1, 2.5, 9]).__next__}))
+    monkeypatch.setattr(progress, "time", type("Clock", (), {"perf_counter": iter([0, 1, 2.5, 9]).__next__}))
     bar = progress.Progress("net", total, advice="Try --quick.")
     bar.begin()
     for steps in (1, 3, 9):
