@@ -7,7 +7,6 @@ from .data import check as check
 from .data import from_arrays as from_arrays
 from .data import load as load
 from .data import make_windows as make_windows
-from .data.history import write_history as write_history
 from .errors import InputError as InputError
 from .experiment.estimate import dry_run as dry_run
 from .experiment.exchange import add_predictions as add_predictions
@@ -35,5 +34,6 @@ from .report.summary import summary as summary
 from .report.timeline import draw_timeline as draw_timeline
 from .results.folder import SweepFolder as SweepFolder
 from .runtime import configure as configure
+from .tep.history import write_history as write_history
 
 __version__: str

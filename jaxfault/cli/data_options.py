@@ -7,7 +7,16 @@ import click
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
+SPAN_OPTIONS = (
+    click.option(
+        "--from", "from_time", metavar="TIME", help="Use only rows from this time on, such as 2024-01-31."
+    ),
+    click.option(
+        "--to", "to_time", metavar="TIME", help="Use only rows up to this time. A date covers its whole day."
+    ),
+)
 READING_OPTIONS = (
+    *SPAN_OPTIONS,
     click.option("--run-column", metavar="NAME", help="The column that names each row's run."),
     click.option("--time-column", metavar="NAME", help="The column of times or dates."),
     click.option("--label-column", metavar="NAME", help="The column of classes."),
@@ -17,15 +26,51 @@ READING_OPTIONS = (
     click.option("--normal-label", metavar="LABEL", help="Normal operation's label, if not 0 or 'normal'."),
     click.option("--events", metavar="FILE", help="Label by time, from a table of start, end and label."),
     click.option(
+        "--event-column",
+        metavar="ROLE=NAME",
+        multiple=True,
+        help="The event log's column for start, end, label, run, state or duration.",
+    ),
+    click.option(
+        "--event-where", metavar="NAME=A,B", multiple=True, help="Use only these rows of the event log."
+    ),
+    click.option(
+        "--event-duration", metavar="SPAN", help="How long each event lasts, if the log has no ends."
+    ),
+    click.option(
+        "--overlaps",
+        type=click.Choice(["skip", "first", "last"]),
+        help="Rows in events of two classes get no label (the default), or that of the first or last to "
+        "begin.",
+    ),
+    click.option(
+        "--merge-labels",
+        metavar="A,B=NEW",
+        multiple=True,
+        help="Make one class of several. * matches any text.",
+    ),
+    click.option(
         "--folder-labels/--no-folder-labels",
         default=None,
         help="Name each fault after its file's subfolder; the label column only says when it acts.",
     ),
     click.option("--period", metavar="SPAN", help="Put the readings on a grid of this step, such as 1min."),
     click.option("--date-order", type=click.Choice(["dmy", "mdy", "ymd"]), help="How to read 01/02/03."),
+    click.option("--date-format", metavar="FORMAT", help="The form of the times, such as '%d/%m/%y %H'."),
     click.option("--timezone", metavar="ZONE", help="The zone of dates without one, such as Europe/Berlin."),
     click.option("--decimal", type=click.Choice([".", ","]), metavar="MARK", help="The decimal mark: . or ,"),
     click.option("--encoding", metavar="NAME", help="The text encoding, if not UTF-8, UTF-16 or cp1252."),
+    click.option(
+        "--header-row", type=int, metavar="N", help="The line of the column names, from 1; 0 for none."
+    ),
+    click.option(
+        "--missing",
+        metavar="A,B",
+        help="The numbers that stand for no reading, or none.  [default: -9999 and the like]",
+    ),
+    click.option(
+        "--good-quality", metavar="A,B", multiple=True, help="The codes of a quality column that mean good."
+    ),
     click.option("--sheet", metavar="NAME", help="The sheet of a workbook that holds the readings."),
 )
 # These choose what to train on, or are fixed by training.
@@ -42,6 +87,12 @@ TRAINING_OPTIONS = (
         type=click.Choice(["keep", "skip"]),
         help="The tail of a run in which most sensors stand still: kept (the default for tables), "
         "or skipped (the default for Tennessee Eastman sets).",
+    ),
+    click.option(
+        "--untrained",
+        type=click.Choice(["skip", "test"]),
+        help="A class with no training window stays out of the scores (the default), or is tested all the "
+        "same.",
     ),
     click.option("--faults", metavar="LIST", help="The faults to use beside normal, such as 1-5,7 or leak."),
     click.option("--runs", type=click.IntRange(min=1), help="Use at most this many runs of each class."),
@@ -76,4 +127,5 @@ def _adding(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
 # A command passes the reading options on, as in `load(source, **options)`.
 data_options = _adding(*READING_OPTIONS, *TRAINING_OPTIONS)
 new_data_options = _adding(*READING_OPTIONS)
+span_options = _adding(*SPAN_OPTIONS)
 bundle_options = _adding(*BUNDLE_OPTIONS)

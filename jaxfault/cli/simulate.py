@@ -44,7 +44,7 @@ def simulate(
 ) -> None:
     """Simulate the Tennessee Eastman plant into a labelled table."""
     from jaxfault import runtime, tep, write_history
-    from jaxfault.data.names import counted
+    from jaxfault.text import counted
 
     runtime.configure()
     chosen = chain.from_iterable(map(_numbers, faults.split(",")))
@@ -55,7 +55,7 @@ def simulate(
 
 
 def _numbers(text: str) -> range:
-    from jaxfault.data.names import number_range
+    from jaxfault.text import number_range
 
     if numbers := number_range(text):
         return numbers

@@ -9,9 +9,9 @@ import pandas as pd
 from jaxfault.comparison.metrics import MARGIN_OF_A_SHARE, MARGIN_OF_THE_MEAN, metric_named
 from jaxfault.comparison.over_runs import RunBootstrap
 from jaxfault.comparison.scores import Scores
-from jaxfault.data.names import some
 from jaxfault.errors import InputError, unknown_name
 from jaxfault.stats.paired import PairedTest, holm, paired_test
+from jaxfault.text import some
 
 ALPHA = 0.05
 Contrast = Mapping[str, float]  # the weight of each model in a difference

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 
-from jaxfault.data.names import folded
+from jaxfault.text import folded
 
 MARGIN_OF_A_SHARE = 0.005
 MARGIN_OF_THE_MEAN = 0.05  # for a metric with no natural scale, as a part of the reference's mean

@@ -7,12 +7,12 @@ import pandas as pd
 from jaxtyping import Float, Int
 
 from jaxfault.comparison.scores import Origin, Scores
-from jaxfault.data.names import counted, some
-from jaxfault.data.runs import stretches
+from jaxfault.data.dataset import stretches
 from jaxfault.results.predictions import Truth
 from jaxfault.stats import calibration_scores
 from jaxfault.stats.classification import scores_from_counts
 from jaxfault.stats.resampling import stratified_draws
+from jaxfault.text import counted, some
 
 FROM_COUNTS = ("accuracy", "macro_f1", "weighted_f1", "precision", "recall")
 FROM_PROBABILITIES = ("nll", "brier", "ece")

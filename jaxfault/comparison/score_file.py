@@ -8,12 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jaxfault.comparison.metrics import column_key, metric_named
-from jaxfault.data.formats import open_sheet
-from jaxfault.data.names import check_size, code, folded, some, tidy
-from jaxfault.data.numbers import NumberColumn, decimal_marks, is_text
+from jaxfault.data.files.formats import open_sheet
 from jaxfault.data.options import read_options
+from jaxfault.data.parse.numbers import NumberColumn, decimal_marks, is_text
 from jaxfault.errors import InputError
 from jaxfault.results.files import revived
+from jaxfault.text import check_size, code, folded, some, tidy
 
 MOST_ROWS = 200_000
 WORDS = ("model", "seed", "status", "fingerprint", "quick", "leaky")
@@ -29,7 +29,7 @@ def read_scores(path: Path, needed: str) -> pd.DataFrame:
     if twice := sorted({key for key in keys if key and keys.count(key) > 1}):
         raise InputError(f"{path} has several columns named {some(twice)}. Keep one of each.")
     batches = []
-    for batch in sheet.batches:
+    for batch in sheet.batches():
         batches.append(batch)
         check_size(
             str(path),

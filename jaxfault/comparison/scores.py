@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from jaxfault.comparison.metrics import METRICS, column_key, metric_named
-from jaxfault.data.names import check_size, folded, some
 from jaxfault.errors import InputError, unknown_name
 from jaxfault.results.folder import MOST_MODELS, MOST_SEEDS, SweepFolder
+from jaxfault.text import check_size, folded, some
 
 Source: TypeAlias = SweepFolder | str | Path | pd.DataFrame
 

@@ -3,13 +3,14 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from jaxfault.data.names import check_listed, class_key, counted, folded, listed, number_range
+from jaxfault.data.dataset import Dataset, Finding, Run, stretches
 from jaxfault.data.options import ReadOptions
-from jaxfault.data.runs import Dataset, Finding, Run, stretches
 from jaxfault.errors import InputError, unknown_name
+from jaxfault.text import check_listed, class_key, counted, folded, listed, number_range
 
 
 def chosen_faults(faults: str | Iterable[int | str], known: Sequence[str]) -> list[str]:
@@ -42,9 +43,15 @@ def select(dataset: Dataset, options: ReadOptions) -> Dataset:
         )
     check_listed(options.keep, dataset.sensors)
     keep = tuple(name for name in dataset.sensors if folded(name) in listed(options.keep))
-    changes = {"pre_onset": options.pre_onset, "frozen": options.frozen, "keep": keep}
+    changes: dict[str, Any] = {
+        "pre_onset": options.pre_onset,
+        "frozen": options.frozen,
+        "keep": keep,
+        "untrained": options.untrained,
+    }
     changes = {name: value for name, value in changes.items() if value}
-    return replace(dataset, **changes) if changes else dataset  # type: ignore[arg-type]
+    changes |= {"rules": options.rules} if options.rules < dataset.rules else {}
+    return replace(dataset, **changes) if changes else dataset
 
 
 def without_unused_classes(dataset: Dataset) -> Dataset:

@@ -3,22 +3,24 @@
 import os
 from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jaxfault.data.names import check_listed
+from jaxfault.data.dataset import Dataset
 from jaxfault.data.options import ReadOptions, read_options, refuse_table_options
 from jaxfault.data.public.tennessee import described
-from jaxfault.data.runs import Dataset
 from jaxfault.data.selection import chosen_faults, select, without_unused_classes
 from jaxfault.errors import InputError
 from jaxfault.tep.variables import SIMULATED_FAULTS
+from jaxfault.text import check_listed
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from jaxfault.data.public.layouts import Opened
 
 SIMULATED = ("sim-ricker", "sim-braatz")
 DOWNLOADED = ("braatz", "rieth")
@@ -35,7 +37,7 @@ def load(source: "str | os.PathLike[str] | pd.DataFrame | Dataset", **options: A
         dataset = source if isinstance(source, Dataset) else _simulated(source, settings)
         check_listed(settings.ignore, dataset.sensors)
     else:
-        dataset = described(without_unused_classes(_read(source, settings)))
+        dataset = read_source(source, settings)
     return select(dataset, settings)
 
 
@@ -53,7 +55,7 @@ def from_arrays(
     `values` is (row, sensor), with a label, a run and a time for each row; or it holds one such array for
     each run, with one label, or one array of labels, for each.
     """
-    from jaxfault.data.plant import frame_of_arrays
+    from jaxfault.data.arrays import frame_of_arrays
 
     return load(frame_of_arrays(values, labels, sensors, run=run, time=times), **options)
 
@@ -77,7 +79,7 @@ def whereabouts(source: object, options: Mapping[str, Any]) -> tuple[str | None,
 
 
 def _simulated(name: str, options: ReadOptions) -> Dataset:
-    from jaxfault.data.simulated import simulated_dataset
+    from jaxfault.data.public.simulated import simulated_dataset
 
     faults = None
     if options.faults is not None:
@@ -85,15 +87,25 @@ def _simulated(name: str, options: ReadOptions) -> Dataset:
     return simulated_dataset(name, faults=faults, runs=options.runs)
 
 
-def _read(source: object, options: ReadOptions) -> Dataset:
+def read_source(source: object, options: ReadOptions, sensors: Sequence[str] = ()) -> Dataset:
+    """A table, a folder or a public set. Of a plant's own tables, only a model's `sensors` need be read."""
+    from jaxfault.data.pipeline import Reader, read_table, to_dataset
+
+    if not isinstance(found := open_source(source, options), Dataset):
+        name, sheets, options = found
+        found = to_dataset(read_table(Reader(name, sheets, options, sensors)), options)
+    return described(without_unused_classes(found))
+
+
+def open_source(source: object, options: ReadOptions) -> "Dataset | Opened":
+    """A public layout as its dataset, and anything else as its sheets."""
     import pandas as pd
 
-    from jaxfault.data.fill import to_dataset
-    from jaxfault.data.plant import read_frame
-    from jaxfault.data.recognise import read_download, read_path
+    from jaxfault.data.files.formats import open_sheet
+    from jaxfault.data.public.layouts import open_path, read_download
 
     if isinstance(source, pd.DataFrame):
-        return to_dataset(read_frame(source, options), options)
+        return "DataFrame", {PurePath("data"): open_sheet(source, options)}, options
     if not isinstance(source, str | os.PathLike):
         raise InputError(
             f"Cannot load a {type(source).__name__}. Give a name, a path or a DataFrame, or use from_arrays."
@@ -110,4 +122,4 @@ def _read(source: object, options: ReadOptions) -> Dataset:
             else f"Check the path, or choose from: {', '.join(names)}."
         )
         raise InputError(f"{str(source)!r} is no file, folder or data name. {hint}")
-    return read_path(path, options)
+    return open_path(path, options)

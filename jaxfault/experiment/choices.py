@@ -8,10 +8,10 @@ from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
-from jaxfault.data.names import check_size
 from jaxfault.errors import InputError, unknown_name
 from jaxfault.models import Model, get_model
 from jaxfault.results.folder import MOST_MODELS, MOST_SEEDS
+from jaxfault.text import check_size
 
 LARGEST_SEED = 2**31 - 1
 LONGEST_NAME = 80  # bytes; three times as many must fit a file's name

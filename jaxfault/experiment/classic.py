@@ -8,10 +8,10 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxfault.data import Windows
-from jaxfault.data.names import check_size
 from jaxfault.experiment.ledger import Ledger
 from jaxfault.models import Model
 from jaxfault.models.front_end import FrontEnd
+from jaxfault.text import check_size
 from jaxfault.training.fitting import normal_windows, readings
 from jaxfault.training.progress import Progress
 
@@ -32,7 +32,7 @@ class ClassicFit:
         self.ends = np.concatenate([np.resize(ends[::step], max(len(ends[::step]), 2)) for ends in members])
         size = len(self.ends) * self.features(self.ends[:1]).size
         check_size(f"{model.name}'s training set", size, MOST_FEATURES, "numbers", "Lower its most_windows.")
-        self.validation = windows.validation[:: model.recipe.stride]
+        self.validation = windows.strided(windows.validation, model.recipe.stride)
 
     def features(self, ends: np.ndarray) -> Float[np.ndarray, "window feature"]:
         blocks = (self.front_end(readings(self.windows, part)) for part in _blocks(ends))

@@ -19,10 +19,16 @@ MOST_MEAN_SHIFT = 0.02  # in standard deviations, between two processors' simula
 
 
 def load_for(folder: SweepFolder, source: Any, reading: Mapping[str, Any]) -> Dataset:
-    """As `load`, but from the folder's own readings if they are the ones asked for."""
+    """As `load`, but by the folder's rules, and from its own readings if they are the ones asked for."""
     if folder.keeps_readings() and _is_its_simulation(folder, source, reading):
         return folder.readings()
-    return load(source, **reading)
+    rules = {"rules": 1} if folder.exists() and folder.manifest["format"] == 1 else {}
+    return load(source, **{**reading, **rules})
+
+
+def longest_window(folder: SweepFolder) -> int:
+    """The one that the folder's split was made for."""
+    return folder.manifest["data"].get("longest_window", 1) if folder.exists() else 1
 
 
 def fingerprint_for(folder: SweepFolder, source: Any, reading: Mapping[str, Any], windows: Windows) -> str:
@@ -45,7 +51,9 @@ def reload_windows(folder: SweepFolder, length: int, data: Any = None) -> Window
         dataset = load_for(folder, source, record["reading"])
     except InputError as error:
         raise InputError(f"{folder.path} needs its data again (--data says where). {error}") from None
-    windows = make_windows(dataset, length, split=manifest["protocol"]["split"])
+    windows = make_windows(
+        dataset, length, split=manifest["protocol"]["split"], longest=longest_window(folder)
+    )
     if fingerprint_for(folder, source, record["reading"], windows) != record["fingerprint"]:
         raise InputError(
             f"{dataset.name} is not the data that {folder.path} was made from: its readings, labels or "
@@ -66,7 +74,9 @@ def _fits_saved_windows(folder: SweepFolder, dataset: Dataset) -> bool:
     manifest = folder.manifest
     for model in filter(folder.has_windows, folder.models):
         settings, (mean, scale) = manifest["models"][model], folder.scaling(model)
-        windows = make_windows(dataset, settings["window"], split=manifest["protocol"]["split"])
+        windows = make_windows(
+            dataset, settings["window"], split=manifest["protocol"]["split"], longest=longest_window(folder)
+        )
         truths = zip(make_truth(windows, settings["stride"]), folder.truth(model), strict=True)
         if not all(np.array_equal(*pair) for pair in truths):
             return False

@@ -8,8 +8,8 @@ import numpy as np
 from jaxtyping import Float, Int
 from numpy.typing import ArrayLike
 
-from jaxfault.data.split import SIDES
-from jaxfault.data.windows import FARTHEST
+from jaxfault.data.split.assign import SIDES
+from jaxfault.data.split.windows import FARTHEST
 from jaxfault.errors import InputError, unknown_name
 from jaxfault.experiment.choices import check_name, choose_seeds
 from jaxfault.experiment.data import reload_windows
@@ -54,7 +54,7 @@ def split_of(folder: SweepFolder | str | Path, like: str | None = None, data: An
     folder, like = _opened(folder, like)
     settings, truth = folder.manifest["models"][like], folder.truth(like)
     windows = reload_windows(folder, settings["window"], data)
-    ends = windows.train, windows.validation[:: settings["stride"]], truth.rows[truth.at]
+    ends = windows.train, windows.strided(windows.validation, settings["stride"]), truth.rows[truth.at]
     rows, dataset = dict(zip(SIDES, ends, strict=True)), windows.dataset
     labels = {side: windows.labels[rows[side]] for side in SIDES}
     series = windows.series.clip(-FARTHEST, FARTHEST)

@@ -1,5 +1,6 @@
 """All that can be decided, and refused, before a sweep touches its folder."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -7,12 +8,12 @@ from typing import Any
 
 import jax
 
-from jaxfault.data import Windows, load, make_windows
-from jaxfault.data.sources import SIMULATED, whereabouts
-from jaxfault.data.split import SIDES
+from jaxfault.data import Dataset, Windows, make_windows
+from jaxfault.data.sources import whereabouts
+from jaxfault.data.split.assign import SIDES
 from jaxfault.errors import InputError, unknown_name
 from jaxfault.experiment.choices import choose_models, choose_seeds
-from jaxfault.experiment.data import fingerprint_for, load_for
+from jaxfault.experiment.data import fingerprint_for, load_for, longest_window
 from jaxfault.experiment.reopen import check_same_code
 from jaxfault.experiment.study import Study
 from jaxfault.models import Model
@@ -29,13 +30,16 @@ class Preparation:
     def __init__(self, study: Study, tell: Callable[[str], None] | None) -> None:
         self.study, self.tell, self.seeds = study, tell, choose_seeds(study.seeds)
         chosen = choose_models(study.models, study.settings, study.quick, study.grid)
-        if isinstance(study.data, str) and study.data in SIMULATED:
-            self.folder = _folder(study, study.data)
-            self.dataset = load_for(self.folder, study.data, study.reading)
-        else:
-            self.dataset = load(study.data, **study.reading)
-            self.folder = _folder(study, self.dataset.name)
+        self.folder = _folder(study)
+        self.dataset = load_for(self.folder, study.data, study.reading)
         self.chosen = [self._in_its_first_precision(model) for model in chosen]
+        # All models share one split. A window that no run holds fails alone, and has no say in it.
+        fitting = (
+            m.recipe.window
+            for m in chosen
+            if any(m.recipe.window <= len(run.labels) for run in self.dataset.runs)
+        )
+        self.longest = max([longest_window(self.folder), *fitting])
         self.reference = study.reference and self._reference(study.reference)
         self.protocol = {"quick": study.quick, "split": study.split}
 
@@ -101,6 +105,7 @@ class Preparation:
             "source": source,
             "reading": reading,
             "windows": {"length": windows.length} | {side: len(getattr(windows, side)) for side in SIDES},
+            "longest_window": self.longest,
             "fingerprint": self.fingerprint,
             "sensors": dataset.sensors,
             "descriptions": dataset.descriptions,
@@ -142,7 +147,9 @@ class Preparation:
     def _prepare(self, model: Model) -> None:
         length = model.recipe.window
         if length not in self._windows:
-            self._windows[length] = make_windows(self.dataset, length, split=self.study.split)
+            self._windows[length] = make_windows(
+                self.dataset, length, split=self.study.split, longest=self.longest
+            )
         if not model.is_flax:
             if model.is_own:
                 classic = model.build(len(self.dataset.classes))
@@ -155,6 +162,14 @@ class Preparation:
             check_network(model, len(self.dataset.sensors), len(self.dataset.classes))
 
 
-def _folder(study: Study, data_name: str) -> SweepFolder:
-    default = path_name(Path(data_name).resolve().stem) + "-quick" * study.quick
+def _folder(study: Study) -> SweepFolder:
+    data = study.data
+    name = (
+        data
+        if isinstance(data, str | os.PathLike)
+        else data.name
+        if isinstance(data, Dataset)
+        else "DataFrame"
+    )
+    default = path_name(Path(name).expanduser().resolve().stem) + "-quick" * study.quick
     return SweepFolder(study.out or Path("runs") / default)

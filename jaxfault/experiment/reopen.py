@@ -72,7 +72,12 @@ def check_same_code(folder: SweepFolder, model: Model, windows: Windows) -> None
         ).logits.mean(0)
 
     variables = unflatten_dict(folder.weights(model.name, seeds[0]), sep="/")
-    now = partial(tuned_jit(answers), variables, windows.series, windows.validation[:: recipe.stride][probed])
+    now = partial(
+        tuned_jit(answers),
+        variables,
+        windows.series,
+        windows.strided(windows.validation, recipe.stride)[probed],
+    )
     if reason := mismatch(now, saved[probed], recipe.prediction_precision):
         raise InputError(
             f"{model.name} is not the network that was trained in {folder.path}. {reason}. "

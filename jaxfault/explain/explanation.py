@@ -10,7 +10,6 @@ import jax
 import numpy as np
 
 from jaxfault.data import Dataset
-from jaxfault.data.names import counted, some
 from jaxfault.errors import InputError
 from jaxfault.experiment.choices import choose_seeds
 from jaxfault.experiment.reopen import Reopened, reopen
@@ -27,6 +26,7 @@ from jaxfault.explain.tables import Tables
 from jaxfault.models import Model
 from jaxfault.progress import say
 from jaxfault.results.folder import SweepFolder
+from jaxfault.text import counted, some
 
 FEWEST_OF_A_CLASS = 8
 

@@ -6,16 +6,18 @@ from pathlib import Path
 
 import numpy as np
 
-from jaxfault.data.names import folded, some
 from jaxfault.data.options import read_options
 from jaxfault.errors import InputError, unknown_name
+from jaxfault.text import folded, some
 
 PRIORS = ("centrality", "reliability", "uncertainty")
 
 
 def read_priors(path: Path, sensors: Sequence[str]) -> dict[str, np.ndarray]:
     """Each prior that the table has, in the order of `sensors`. Rows for other sensors are passed over."""
-    from jaxfault.data.formats import open_sheet  # the file readers are slow to import, and seldom needed
+    from jaxfault.data.files.formats import (
+        open_sheet,  # the file readers are slow to import, and seldom needed
+    )
 
     sheet = open_sheet(path, read_options())
     names = [folded(name) for name in sheet.columns]
@@ -26,7 +28,7 @@ def read_priors(path: Path, sensors: Sequence[str]) -> dict[str, np.ndarray]:
         raise InputError(f"{path} needs a column `sensor`, and one column for any of {', '.join(PRIORS)}.")
 
     wanted, rows = {folded(sensor) for sensor in sensors}, {}
-    for batch in sheet.batches:
+    for batch in sheet.batches():
         for line, *cells in zip(batch.lines, *(column.to_pylist() for column in batch.columns), strict=True):
             row, place = dict(zip(names, cells, strict=True)), f"{path}, {sheet.line_word} {line}"
             sensor = folded(str(row["sensor"]))

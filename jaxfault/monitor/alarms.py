@@ -9,10 +9,10 @@ from statistics import NormalDist
 import numpy as np
 from jaxtyping import Bool, Float
 
-from jaxfault.data.clock import DAY
-from jaxfault.data.names import counted
-from jaxfault.data.runs import streaks
+from jaxfault.data.dataset import streaks
+from jaxfault.data.parse.stamps import DAY
 from jaxfault.errors import InputError
+from jaxfault.text import counted
 
 Statistics = Float[np.ndarray, "row statistic"]
 

@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 import numpy as np
 
-from jaxfault.data.feed import BAD_DATA
-from jaxfault.data.names import counted
 from jaxfault.files import Destination, naming_failures
 from jaxfault.monitor.backtest import Backtest
 from jaxfault.monitor.bundle import Bundle
 from jaxfault.monitor.diagnoser import UNJUDGED, Answers, Diagnoser
+from jaxfault.monitor.feed import BAD_DATA
 from jaxfault.progress import progress_bar, say
 from jaxfault.results.files import FORMULA
+from jaxfault.text import counted
 
 if TYPE_CHECKING:
     from jaxfault.models import Model
@@ -71,7 +71,7 @@ def diagnose(
                 raise
     summary = f"Answered {counted(tally['rows'], 'row')}: {tally['alarmed']:,} in alarm"
     summary += f", {tally['bad']:,} of bad data."
-    for note in [*readings.notes, summary] if progress else ():
+    for note in [*readings.notes(), summary] if progress else ():
         say(note)
     return backtest if backtest and backtest.rows else None
 

@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from jaxfault.data.clock import DAY, HOUR
-from jaxfault.data.labels import is_normal
-from jaxfault.data.names import class_key, counted, some
-from jaxfault.data.readings import Readings
-from jaxfault.data.rows import Rows
-from jaxfault.data.runs import streaks, stretches
+from jaxfault.data.dataset import streaks, stretches
+from jaxfault.data.parse.labels import is_normal
+from jaxfault.data.parse.rows import Rows
+from jaxfault.data.parse.stamps import DAY, HOUR
 from jaxfault.monitor.alarms import day_of
 from jaxfault.monitor.bundle import Manifest
 from jaxfault.monitor.diagnoser import UNJUDGED, UNKNOWN, Answers
+from jaxfault.monitor.readings import Readings
 from jaxfault.stats.arrays import ratio
+from jaxfault.text import class_key, counted, some
 
 SAMPLED_ROWS = 4000  # a timeline shows from this many to twice as many, however long the data is
 LISTED_EVENTS = 200
@@ -107,7 +107,7 @@ class Backtest:
         is_trained_normal = normal is not None and class_key(label) == class_key(
             self.manifest.classes[normal]
         )
-        return is_trained_normal or is_normal(label, self.readings.normal_label)
+        return is_trained_normal or is_normal(label, self.readings.options.normal_label)
 
     def _sample(self, times: np.ndarray, answers: Answers, raised: np.ndarray) -> None:
         columns = {name: answers[name] for name in ("diagnosis", "alarm", *self.manifest.statistics)}
@@ -155,7 +155,7 @@ class Backtest:
 
     def _rows_between(self, start: Moment, end: Moment) -> int:
         """By the clock where there is one, so that a gap counts."""
-        clock = self.readings.clock
+        clock = self.readings.clock.format
         period = 1 if clock.unit == "rows" else self.manifest.intake.period_on(clock)
         return (
             round((end.time - start.time) / period)

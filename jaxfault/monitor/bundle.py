@@ -9,14 +9,14 @@ import msgspec
 import numpy as np
 
 from jaxfault import __version__
-from jaxfault.data.intake import Intake
-from jaxfault.data.names import counted
 from jaxfault.errors import InputError
 from jaxfault.files import Destination
 from jaxfault.monitor.alarms import AlarmRule, Budget
+from jaxfault.monitor.intake import Intake
 from jaxfault.results.files import read_arrays, read_json, write_arrays, write_json
+from jaxfault.text import counted
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST, ARRAYS = "bundle.json", "arrays.npz"
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from jaxfault.data.windows import FARTHEST
+from jaxfault.data.split.windows import FARTHEST
 
 Batch = Float[np.ndarray, "window time sensor"]  # scaled
 Piece = tuple[np.ndarray, np.ndarray]  # scaled rows, and those on which the windows of one stretch end

@@ -1,24 +1,23 @@
 """`Diagnoser`: raw readings in, an answer for each row out."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from jaxfault.data.clock import Clock
-from jaxfault.data.feed import BAD_DATA, READY, WARMING_UP, Feed, OtherPeriod
-from jaxfault.data.names import some
-from jaxfault.data.readings import MOST_RUNS, Readings, open_readings
-from jaxfault.data.records import RecordReader
-from jaxfault.data.rows import Rows, texts
-from jaxfault.data.runs import stretches
+from jaxfault.data.parse.rows import Rows, texts
 from jaxfault.errors import InputError
 from jaxfault.monitor.alarms import Alarm
 from jaxfault.monitor.bundle import Bundle, PcaSettings, load_bundle
 from jaxfault.monitor.detector import Batch, Detector, windows_at
+from jaxfault.monitor.feed import BAD_DATA, READY, WARMING_UP, Feed, OtherPeriod
+from jaxfault.monitor.follow import Follower
 from jaxfault.monitor.pca import Pca
+from jaxfault.monitor.readings import MOST_RUNS, Readings, RecordReader, open_readings
+from jaxfault.text import some
 
 if TYPE_CHECKING:
     from jaxfault.models import Model
@@ -28,7 +27,7 @@ BELIEFS = ("confidence", "fault_probability", "entropy", "variance")
 TOP_SENSORS, LEAST_SHARE = 3, 0.2  # a sensor is named if it contributes this share of what the first does
 
 Answers = dict[str, np.ndarray]  # the columns of the output, in order
-Runs = dict[str, tuple[Feed, Alarm]]
+Runs = dict[str, Follower]
 
 
 class Diagnoser:
@@ -58,11 +57,17 @@ class Diagnoser:
     def reset(self) -> None:
         """Forget the rows that were pushed."""
         self._runs: Runs = {}
-        self._records = RecordReader(self.manifest.intake, self.reading)
+        self._records: RecordReader | None = None
 
     def push(self, row: Mapping[Any, Any] | pd.Series) -> dict[str, Any]:
         """Answer the next row: readings by sensor name, with its `time` and `run` if it has them."""
-        answers = self._answer(self._records.read(row), self._records.clock, self._runs, "The rows pushed")
+        if not isinstance(row, Mapping | pd.Series):
+            raise InputError(
+                f"A row cannot be a {type(row).__name__}. Give a dict or Series of readings by name."
+            )
+        row = row.to_dict() if isinstance(row, pd.Series) else row
+        self._records = self._records or RecordReader(row, self.manifest.intake, self.reading)
+        ((_, answers),) = self._follow_piece(self._records.read(row), self._records.readings, self._runs)
         return {name: column.tolist()[0] for name, column in answers.items()}
 
     def diagnose(self, data: Any, **reading: Any) -> pd.DataFrame:
@@ -78,9 +83,7 @@ class Diagnoser:
         """Rows of one run with their answers, a bounded number at a time, as soon as they can be read."""
         runs: Runs = {}
         for piece in readings.pieces:
-            for start, stop in stretches(piece.runs):
-                rows = piece.take(slice(start, stop))
-                answers = self._answer(rows, readings.clock, runs, readings.name, readings.filled)
+            for rows, answers in self._follow_piece(piece, readings, runs):
                 if not readings.has_runs:
                     del answers["run"]
                 yield rows, answers
@@ -89,19 +92,26 @@ class Diagnoser:
                 f"{readings.name} has no reading of the model's sensors: {some(self.manifest.intake.names)}."
             )
 
-    def _answer(self, rows: Rows, clock: Clock, runs: Runs, source: str, filled: bool = False) -> Answers:
-        intake, rule, size = self.manifest.intake, self.manifest.alarm, len(rows.times)
-        run, period = rows.runs[0], intake.period_on(clock)
-        state = runs.pop(run, None) or (Feed(intake, filled), Alarm(rule.raise_after, rule.clear_after))
-        feed, alarm = runs[run] = state
+    def _follow_piece(self, rows: Rows, readings: Readings, runs: Runs) -> Iterator[tuple[Rows, Answers]]:
+        intake, rule, run = self.manifest.intake, self.manifest.alarm, rows.runs[0]
+        if run not in runs:
+            state = Feed(intake, readings.options, readings.filled), Alarm(rule.raise_after, rule.clear_after)
+            runs[run] = Follower(state, partial(self._answer, readings))
+        follower = runs[run] = runs.pop(run)
         if len(runs) > MOST_RUNS:
             del runs[next(iter(runs))]
+        if readings.live and (period := intake.period_on(readings.clock.format)):
+            return follower.follow(rows, period)
+        return iter([(rows, self._answer(readings, follower.state, rows))])
+
+    def _answer(self, readings: Readings, state: tuple, rows: Rows) -> Answers:
+        (feed, alarm), intake, rule, size = state, self.manifest.intake, self.manifest.alarm, len(rows.times)
+        period = intake.period_on(readings.clock.format)
         try:
             fed = feed.push(rows.times / period if period else None, rows.values, rows.problems)
         except OtherPeriod as error:
-            raise intake.other_period(
-                f"{source}, run {run!r}" if run else source, error.ratio, clock
-            ) from None
+            place = readings.name + f", run {rows.runs[0]!r}" * readings.has_runs
+            raise intake.other_period(place, error.ratio, readings.clock.format) from None
 
         ready = np.flatnonzero(fed.status == READY)
         numbers = {name: np.full(size, np.nan) for name in (*BELIEFS, *self.manifest.statistics)}

@@ -16,10 +16,10 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from jaxfault.data import Dataset, Windows
-from jaxfault.data.labels import is_normal
-from jaxfault.data.runs import blocks
-from jaxfault.data.split import HELD_OUT
-from jaxfault.data.windows import FARTHEST, scaling
+from jaxfault.data.dataset import blocks
+from jaxfault.data.parse.labels import is_normal
+from jaxfault.data.split.assign import HELD_OUT
+from jaxfault.data.split.windows import FARTHEST, scaling
 from jaxfault.errors import InputError
 from jaxfault.experiment.choices import choose_models, choose_seeds
 from jaxfault.models import Model

@@ -14,11 +14,9 @@ from jaxtyping import Int
 from scipy.special import softmax
 
 from jaxfault.data import Windows
-from jaxfault.data.clock import Clock
-from jaxfault.data.grid import is_one_period
-from jaxfault.data.intake import Intake, make_intake
-from jaxfault.data.readings import load_like
-from jaxfault.data.sharing import shared_rows
+from jaxfault.data.align.grid import is_one_period
+from jaxfault.data.parse.times import TimeFormat
+from jaxfault.data.split.sharing import row_hashes, shared_rows
 from jaxfault.errors import InputError
 from jaxfault.experiment.reopen import Reopened, reopen
 from jaxfault.models import Model
@@ -27,8 +25,10 @@ from jaxfault.monitor.bundle import Bundle, Manifest, NetworkSettings, bundle_de
 from jaxfault.monitor.classifier import PROBE, PROFILES, WEIGHTS, Classifier
 from jaxfault.monitor.detector import Piece, windows_at
 from jaxfault.monitor.ensemble import Ensemble
+from jaxfault.monitor.intake import Intake, make_intake
 from jaxfault.monitor.normal import normal_spans, unsettled
 from jaxfault.monitor.novelty import fit_profiles
+from jaxfault.monitor.readings import load_like
 from jaxfault.progress import progress_bar
 from jaxfault.results.folder import ENSEMBLE, Seed, SweepFolder
 from jaxfault.stats import class_scores, confusion_matrix, selective_risk
@@ -47,6 +47,8 @@ def export_bundle(
     false_alarms: float | None = None,
     max_error: float = 0.05,
     normal: Any = None,
+    from_time: str | None = None,
+    to_time: str | None = None,
     data: Any = None,
     replace: bool = False,
     progress: bool = True,
@@ -54,10 +56,13 @@ def export_bundle(
     """Write a model's seeds as one ensemble, or the `single` seed that is best on validation.
 
     The alarm is fitted to a budget of `false_alarms` a day on the normal windows of validation, and on
-    `normal`, which is more data that training has not seen. Answers go to review until at most `max_error`
+    `normal`, more data that training has not seen, between any `from_time` and `to_time`.
+    Answers go to review until at most `max_error`
     of the others are wrong on validation. `model` and `data` are those of `reopen`.
     """
     check_budget(false_alarms)
+    if any((span := {"from_time": from_time, "to_time": to_time}).values()) and normal is None:
+        raise InputError("--from and --to choose rows of --normal. The sweep's own data is used as it was.")
     if not 0 < max_error < 1:
         raise InputError(f"--max-error is {max_error}. Give a share between 0 and 1, such as 0.05.")
     destination, trained = bundle_destination(out, replace), reopen(folder, model, data)
@@ -90,7 +95,7 @@ def export_bundle(
         ends = windows.validation[windows.labels[windows.validation] == dataset.normal]
         history = [own[unsettled(len(own)) :] for own in _unbroken(windows.validation_pre_onset, windows)]
         held_out = [(series, own) for own in (*_unbroken(ends, windows), *history)]
-        held_out += [] if normal is None else _more_normal(normal, intake, windows)
+        held_out += [] if normal is None else _more_normal(normal, span, intake, windows)
         held_out = _enough(held_out, AMPLE_ALARMS * day_of(intake.row_seconds)[0] / (false_alarms or 1))
         if not held_out:
             raise InputError(
@@ -162,10 +167,10 @@ def _unbroken(ends: Int[np.ndarray, " window"], windows: Windows) -> list[np.nda
     return np.split(ends, np.flatnonzero(breaks) + 1) if len(ends) else []
 
 
-def _more_normal(source: Any, intake: Intake, windows: Windows) -> list[Piece]:
-    dataset = load_like(source, intake, {})
+def _more_normal(source: Any, span: dict[str, Any], intake: Intake, windows: Windows) -> list[Piece]:
+    dataset = load_like(source, intake, span)
     places = intake.places_in(dataset.sensors, dataset.name)
-    clock = Clock(unit=dataset.time_unit, dated=dataset.dated)
+    clock = TimeFormat(dataset.time_unit, dataset.dated)
     if (period := intake.period_on(clock)) and dataset.period and not is_one_period(dataset.period / period):
         raise intake.other_period(dataset.name, dataset.period / period, clock)
     used = np.isfinite(windows.scale)
@@ -175,7 +180,10 @@ def _more_normal(source: Any, intake: Intake, windows: Windows) -> list[Piece]:
         for run, start, stop in normal_spans(dataset, intake.window)
     ]
     known = [run.values if used.all() else run.values[:, used] for run in windows.dataset.runs]
-    if any(link.first < len(known) <= link.second for link in shared_rows(known + raw)):
+    if any(
+        link.first < len(known) <= link.second
+        for link in shared_rows([*map(row_hashes, known + raw)], len(places))
+    ):
         raise InputError(
             f"{dataset.name} repeats the sweep's own data. Give --normal data that it has not seen."
         )

@@ -7,20 +7,20 @@ from typing import Any
 import numpy as np
 
 from jaxfault.data import Dataset, load
-from jaxfault.data.intake import make_intake
-from jaxfault.data.names import check_size, counted
-from jaxfault.data.plan import muted_sensors
-from jaxfault.data.runs import blocks, stretches
+from jaxfault.data.dataset import blocks, stretches
 from jaxfault.data.sources import whereabouts
-from jaxfault.data.split import Span
-from jaxfault.data.suspects import find_frozen
-from jaxfault.data.windows import scaling
+from jaxfault.data.split.assign import Span
+from jaxfault.data.split.plan import muted_sensors
+from jaxfault.data.split.suspects import find_frozen
+from jaxfault.data.split.windows import scaling
 from jaxfault.errors import InputError
 from jaxfault.monitor.alarms import AlarmRule, check_budget, fit_alarm_rule, make_budget
 from jaxfault.monitor.bundle import Bundle, Manifest, PcaSettings, bundle_destination, save_bundle
 from jaxfault.monitor.detector import Batch, Piece, windows_at
+from jaxfault.monitor.intake import make_intake
 from jaxfault.monitor.pca import STATISTICS, fit_pca, moments
 from jaxfault.progress import say
+from jaxfault.text import check_size, counted
 
 FOLDS = 5
 MAX_VARIABLES = 5000

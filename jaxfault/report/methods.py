@@ -3,8 +3,8 @@
 import json
 from typing import Any
 
-from jaxfault.data.names import counted
 from jaxfault.report.subject import Subject
+from jaxfault.text import counted
 
 NOT_SETTINGS = ("network", "network_kind", "origin", "code", "weights_from")
 SPLITS = {

@@ -12,12 +12,12 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from jaxfault.data.clock import DAY, HOUR
-from jaxfault.data.names import natural_order
+from jaxfault.data.parse.stamps import DAY, HOUR
 from jaxfault.data.public.tennessee import class_titles
 from jaxfault.errors import InputError
 from jaxfault.monitor.backtest import MISSED, Backtest
 from jaxfault.report.exhibit import COLOURS, Exhibit, fitted, save_figure
+from jaxfault.text import natural_order
 
 KINDS = (".svg", ".pdf", ".png")
 TITLES = {"t2": "T²", "spe": "SPE", "log_odds": "Log odds\nof a fault", "distance": "Distance\nfrom normal"}
@@ -107,7 +107,7 @@ def _draw(
 def _time_axis(backtest: Backtest, axes: Axes) -> Any:
     """Label the axis, and return what places a row on it. Runs with clocks of their own lie end to end."""
     clock, seconds = backtest.readings.clock, backtest.manifest.intake.row_seconds
-    if clock.dated and backtest.in_order:
+    if clock.format.dated and backtest.in_order:
         zone = clock.zone or "UTC"
         axes.xaxis.set_major_locator(locator := dates.AutoDateLocator(tz=zone))
         axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, tz=zone, usetex=False))

@@ -25,8 +25,9 @@ from jaxfault.results.files import (
 )
 from jaxfault.results.predictions import Truth
 from jaxfault.results.readings import dataset_arrays, dataset_of
+from jaxfault.results.scores import rescored
 
-FORMAT = 1
+FORMAT = 2
 MOST_SEEDS, MOST_MODELS = 1024, 200
 ENSEMBLE = "ensemble"
 COUNTS = ("params", "steps", "best_step")  # which only a network has
@@ -129,7 +130,8 @@ class SweepFolder:
         return (self._seed(model, seed) / "result.json").is_file()
 
     def result(self, model: str, seed: Seed) -> dict[str, Any]:
-        return read_json(self._existing(model, seed) / "result.json")
+        result = read_json(self._existing(model, seed) / "result.json")
+        return rescored(result) if any(row["support"] == 0 for row in result.get("classes", ())) else result
 
     def predictions(self, model: str, seed: Seed, split: str = "test") -> np.ndarray:
         """A record for each window, with its `logits` before temperature scaling, mapped from disk."""
@@ -183,8 +185,11 @@ class SweepFolder:
                     settings | {"name": name}, models[asked] | {"name": asked}, f"{name}'s "
                 )
         if not differences and found["data"]["fingerprint"] != data["fingerprint"]:
+            was, now = (own.get("longest_window", np.inf) for own in (found["data"], data))
+            longer = f"; windows of {now} rows may need another split than its {was}" * (now > was)
             differences = [
-                f"other data ({found['data']['name']}, whose readings, labels or split differ from these)"
+                f"other data ({found['data']['name']}, whose readings, labels or split differ from "
+                f"these{longer})"
             ]
         if differences:
             raise InputError(

@@ -51,9 +51,9 @@ def make_truth(windows: Windows, stride: int) -> Truth:
     rows = _test_rows(windows, events)
     runs = windows.run[rows]
     breaks = (np.diff(rows) > 1) | ((np.diff(runs) != 0) & (np.diff(events[rows]) != 0))
-    ends = np.sort(np.concatenate([windows.test[::stride], windows.test_pre_onset[::stride]]))
+    ends = np.sort(np.concatenate([windows.strided(windows.test, stride), windows.test_pre_onset[::stride]]))
     return Truth(
-        validation_labels=windows.labels[windows.validation[::stride]],
+        validation_labels=windows.labels[windows.strided(windows.validation, stride)],
         labels=windows.labels[rows],
         runs=runs,
         stretches=np.cumsum(np.r_[False, breaks], dtype=np.int32),

@@ -13,6 +13,18 @@ CALIBRATION = ("nll", "brier", "ece", "mce", "classwise_ece", "entropy")
 PROMISED = ("accuracy", "macro_f1", "weighted_f1", "precision", "recall", "temperature", *CALIBRATION)
 
 
+def rescored(result: dict[str, Any]) -> dict[str, Any]:
+    """A result of format 1, whose means also counted classes that the test does not hold."""
+    if "confusion" not in result:
+        return result
+    metrics, columns = _class_scores(np.array(result["confusion"]["classes"]))
+    classes = [
+        row | {name: own[i].item() for name, own in columns.items()}
+        for i, row in enumerate(result["classes"])
+    ]
+    return result | {"metrics": result["metrics"] | metrics, "classes": classes}
+
+
 def score_predictions(
     truth: Truth, records: np.ndarray, temperature: float, classes: Sequence[str], normal: int | None
 ) -> dict[str, Any]:
@@ -20,21 +32,8 @@ def score_predictions(
     predicted = records["logits"].argmax(1)
     labels, logits = truth.test_labels[truth.scored], records["logits"][truth.scored]
     confusion = confusion_matrix(labels, predicted[truth.scored], len(classes))
-    scores = class_scores(confusion)
-    metrics = {
-        "accuracy": scores.accuracy,
-        "macro_f1": scores.macro_f1,
-        "weighted_f1": scores.weighted_f1,
-        "precision": scores.macro_precision,
-        "recall": scores.macro_recall,
-        "temperature": temperature,
-    }
-    columns = {
-        "support": scores.support,
-        "precision": scores.precision,
-        "recall": scores.recall,
-        "f1": scores.f1,
-    }
+    metrics, columns = _class_scores(confusion)
+    metrics["temperature"] = temperature
 
     saved = records.dtype.names or ()
     for suffix, divisor in (("", temperature), ("_raw", 1.0)):
@@ -69,3 +68,11 @@ def score_predictions(
         for label, found in detection.by_fault.items():
             by_class[label] |= found._asdict()
     return {"metrics": metrics, "classes": by_class, "confusion": matrices}
+
+
+def _class_scores(confusion: np.ndarray) -> tuple[dict[str, float], dict[str, np.ndarray]]:
+    scores = class_scores(confusion)
+    metrics = dict(
+        zip(("accuracy", "macro_f1", "weighted_f1", "precision", "recall"), scores[:5], strict=True)
+    )
+    return metrics, {name: getattr(scores, name) for name in ("support", "precision", "recall", "f1")}

@@ -11,9 +11,9 @@ from jaxfault.stats.arrays import as_labels, check_lengths
 
 
 class ClassScores(NamedTuple):
-    """A class that is neither true nor predicted anywhere scores NaN and stays out of the means.
+    """The means are over the classes that the labels hold. Any other class scores NaN.
 
-    A class that is only one of the two scores 0 and counts, as in scikit-learn.
+    Calling a window by such a class still counts against the window's own class.
     """
 
     accuracy: float
@@ -51,7 +51,7 @@ def scores_from_counts(
     right: np.ndarray, support: np.ndarray, called: np.ndarray
 ) -> tuple[list[np.ndarray], list[np.ndarray]]:
     """The overall and the by-class fields of `ClassScores`, for counts shaped `... class`."""
-    seen = support + called > 0
+    seen = support > 0
     by_class = [right / np.where(whole > 0, whole, 1) for whole in ((support + called) / 2, called, support)]
     f1, precision, recall = (score.sum(-1) / seen.sum(-1) for score in by_class)
     accuracy, weighted_f1 = (part.sum(-1) / support.sum(-1) for part in (right, by_class[0] * support))

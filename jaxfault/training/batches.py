@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxfault.data import Windows
-from jaxfault.data.windows import FARTHEST
+from jaxfault.data.split.windows import FARTHEST
 from jaxfault.training.random import scramble
 
 FEISTEL_ROUNDS = 6

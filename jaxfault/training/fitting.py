@@ -5,7 +5,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from jaxfault.data import Windows
-from jaxfault.data.windows import FARTHEST
+from jaxfault.data.split.windows import FARTHEST
 from jaxfault.models import Model, TrainingSample
 from jaxfault.training.forward import Variables
 

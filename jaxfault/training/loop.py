@@ -39,7 +39,7 @@ class SeedGroup:
         self.trainer = Trainer(self.network, model.recipe, self.plan, windows.dataset.normal)
         self.placement = Placement(len(seeds), mapping)
         self.data = DeviceData(*self.placement.replicate(device_data(windows)))
-        self.validation = windows.validation[:: model.recipe.stride]
+        self.validation = windows.strided(windows.validation, model.recipe.stride)
         self.advance = self.placement.over_seeds(self.trainer.advance, donate=True)
         if on_cpu() and model.is_own and self._convolves_natively():
             self.advance = self._without_loops()

@@ -137,6 +137,6 @@ def test_imports_stay_light():
     code = (
         "import sys, jaxfault.cli.check; assert 'numpy' not in sys.modules;"
         "import jaxfault.data; assert 'pandas' not in sys.modules;"
-        "import jaxfault.data.recognise; assert 'jax' not in sys.modules"
+        "import jaxfault.data.public.layouts; assert 'jax' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

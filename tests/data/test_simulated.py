@@ -4,8 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from jaxfault.data import check, simulated
-from jaxfault.data.simulated import simulated_dataset
+from jaxfault.data import check
+from jaxfault.data.public import simulated
+from jaxfault.data.public.simulated import simulated_dataset
 from jaxfault.errors import InputError
 
 

@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jaxfault.data import columns, from_arrays, load, text
+from jaxfault.data import from_arrays, load, pipeline
+from jaxfault.data.files import delimited
+from jaxfault.data.parse.parser import PartParser
 from jaxfault.errors import InputError
 
 SENSORS = ["level", "pressure", "Temp °C"]
@@ -99,8 +101,9 @@ SPELLINGS = {
 @pytest.mark.parametrize("in_batches", [False, True])
 def test_spellings(spelling, in_batches, history, read, monkeypatch):
     if in_batches:
-        monkeypatch.setattr(text, "BATCH_SIZE", 700)
-        monkeypatch.setattr(text, "BATCH_ROWS", 1)
+        monkeypatch.setattr(delimited, "FIRST_BYTES", 700)
+        monkeypatch.setattr(delimited, "BATCH_BYTES", 700)
+        monkeypatch.setattr(delimited, "BATCH_ROWS", 1)
     assert_is_history(read(SPELLINGS[spelling](history)), history)
 
 
@@ -229,11 +232,12 @@ def test_ambiguous_commas_need_a_choice(read):
         ("x\n1,5\n7,5\n", {}, "2 fields but the header has 1"),
         ('time,x,note\n0,1,\n1,2,"oh\n2,3,\n3,4,\n', {}, "line 3: a quote is never closed"),
         ("time,x,X\n0,1,2\n", {}, "more than one column named 'x'"),
-        ("time,x\n0,1 bar\n1,2 bar\n", {}, "text such as '1 bar'"),
+        ("time,x\n0,1 W\n1,2 W\n2,3 kW\n", {}, "line 4: '3 kW' in column 'x' has another unit"),
+        ("time,x\n0,950\n1,980\n2,1.18 K\n", {}, "'1.18 K' in column 'x' has another unit or suffix"),
         ("time,note\n0,a\n1,b\n", {}, "no column of readings"),
         ("time,x\n2024-01-30,1\n2024-02-30,2\n", {}, "line 3: '2024-02-30' cannot be read as a time"),
         ("time,x\n0,1\n1,2\n0,3\n1,4\n", {}, "line 4 has the same time as .*line 2.*--run-column"),
-        ("a t,a,b t,b\n0:00,1,0:00,1\n0:01,2,0:05,2\n", {}, "line 3: 'a t' says 0:01 but 'b t' says 0:05"),
+        ("a t,a,b,b t\n0:00,1,1,0:00\n0:01,2,2,0:05\n", {}, "line 3: 'a t' says 0:01 but 'b t' says 0:05"),
         ("run,x\na,1\n,2\n", {}, "line 3: the run is blank"),
         ("x,label\n1,\n2,leak\n", {}, "--normal-label ''"),
         ("x,label\n1,ok\n2,leak\n", {"normal_label": "fine"}, "no label 'fine'.*leak, ok"),
@@ -259,8 +263,8 @@ def test_cut_off_binary_files(suffix, history, tmp_path):
 
 
 def test_a_file_past_the_limit_is_refused_from_its_size(read, monkeypatch):
-    monkeypatch.setattr(columns, "MAX_READINGS", 1000)
-    monkeypatch.setattr(columns.NumberColumn, "convert", None)
+    monkeypatch.setattr(pipeline, "MAX_READINGS", 1000)
+    monkeypatch.setattr(PartParser, "parse", None)
     with pytest.raises(InputError, match="the limit is 1,000"):
         read("a,b\n" + "1,2\n" * 2000)
 

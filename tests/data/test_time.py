@@ -120,17 +120,6 @@ def test_mixed_rates_match_an_as_of_join(seed, long):
     np.testing.assert_array_equal(run.values.T, [readings.asof(run.times) for readings in series.values()])
 
 
-@pytest.mark.parametrize(("good", "bad"), [("Good", "Bad"), (192, 0), (216, 24), (0, 0x80310000)])
-def test_readings_of_bad_quality_are_missing(good, bad):
-    frame = timed(range(4), tag="a", quality=[good, bad, good, good]).rename(columns={"x": "value"})
-    assert load(frame).runs[0].values[:, 0].tolist() == [0, 0, 3, 4.5]
-
-
-def test_unknown_quality_codes_are_reported(said):
-    frame = timed(range(4), tag="a", quality=[1, 0, 1, 1]).rename(columns={"x": "value"})
-    assert "quality codes 1, 0 as good" in said(load(frame), "assumed")
-
-
 def test_a_tag_that_is_logged_on_change_points_to_the_fill_limit(said):
     frame = timed(range(100), setpoint=[1, 2] + [None] * 98).melt("time", var_name="tag").dropna()
     assert "--fill-limit" in said(load(frame), "dropped")
@@ -238,7 +227,6 @@ def test_events_in_runs_with_their_own_clocks():
     ("rows", "message"),
     [
         ([("2024-03-04 23:00", "2024-03-04 22:00", "a")], "cannot end before it starts"),
-        ([("2024-03-04 23:00", "2024-03-04 23:30", "a"), ("2024-03-04 23:10", "", "b")], "'b' overlaps 'a'"),
         ([("2020-03-04 23:00", "2020-03-04 23:30", "a")], "no event falls within"),
         ([("2024-03-04 23:00Z", "2024-03-04 23:30Z", "a")], "--timezone"),
         ([("04/03/2024 23:00", "04/03/2024 23:30", "a")], "--date-order"),

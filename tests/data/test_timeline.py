@@ -42,7 +42,7 @@ def test_an_event_across_files(rows, logged, tmp_path, said):
     files = {i: frame[i * 1000 : i * 1000 + rows] for i in range(5)}
     dataset = load(saved(tmp_path, files), events=log_of(frame, (3700, 4600)) if logged else None)
     assert_one_event(dataset)
-    assert bool(said(dataset, "overlap")) == (rows > 1000)
+    assert bool(said(dataset, "overlap") or "Merged" in said(dataset, "dropped")) == (rows > 1000)
 
 
 def test_a_logged_event_across_a_long_outage(tmp_path):

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from sklearn.neighbors import KNeighborsClassifier
 
-from jaxfault.data import Dataset, Run, from_arrays, make_windows, plan
+from jaxfault.data import Dataset, Run, from_arrays, make_windows
+from jaxfault.data.split import plan
 from jaxfault.errors import InputError
 
 SIDES = ("train", "validation", "test")

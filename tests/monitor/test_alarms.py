@@ -14,7 +14,7 @@ from sklearn.decomposition import PCA
 
 from jaxfault import Diagnoser, InputError, diagnose, fit_monitor, load, write_history
 from jaxfault.cli import main
-from jaxfault.data import readings
+from jaxfault.monitor import readings
 from jaxfault.monitor.alarms import Alarm, fit_alarm_rule
 from jaxfault.stats import detection_scores
 from jaxfault.tep import SimulatedRun

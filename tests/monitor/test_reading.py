@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 
 from jaxfault import Diagnoser, InputError, diagnose, fit_monitor, load
-from jaxfault.data import readings, text
+from jaxfault.data.files import delimited
+from jaxfault.monitor import readings
 from tests.plants import SENSORS
 
 NUMBERS = ["t2", "spe"]
@@ -79,12 +80,14 @@ def test_a_broken_reading_is_bad_data_and_spoils_no_later_row(cell, monitor, cal
         assert answers["note"][6] == "broken: pressure"
 
 
-def test_an_error_code_and_a_stuck_sensor_are_never_normal(monitor, calm):
+def test_an_error_code_is_missing_and_a_stuck_sensor_is_never_normal(monitor, calm):
     frame = calm(90)
     frame.loc[6, "pressure"] = -9999
     frame.loc[20:59, "temperature"] = 50.0
     answers = monitor.diagnose(frame)
-    assert answers["diagnosis"][6] == "unknown"
+    assert answers["note"][6] == "error code: pressure; filled: pressure"
+    same(answers, monitor.diagnose(frame.replace(-9999, np.nan)))
+    assert monitor.diagnose(frame, missing="none")["diagnosis"][6] == "unknown"
     assert "normal" not in set(answers["diagnosis"][40:60])
     assert set(answers["note"][40:60]) == {"stuck: temperature"}
     assert answers["diagnosis"][80] == "normal"
@@ -215,8 +218,7 @@ def test_a_folder_has_the_gaps_of_its_file_and_none_from_other_columns(monitor, 
     frame = calm(60).assign(spare=calm(60, seed=2)["flow"])
     frame.loc[10:14, "level"] = frame.loc[30:45, "spare"] = np.nan
     frame.to_csv(tmp_path / "monday.csv", index=False)
-    expected = monitor.diagnose(frame).query("diagnosis != 'bad data'").reset_index(drop=True)
-    same(monitor.diagnose(tmp_path), expected)
+    same(monitor.diagnose(tmp_path), monitor.diagnose(frame.drop(columns="spare")))
 
 
 @pytest.mark.parametrize("cell", ["inf", "1.2.3", "3.4e38"])
@@ -240,7 +242,8 @@ def test_a_database_s_last_date_costs_a_stream_one_row(monitor, calm, trickle):
     lines[6] = "9999-12-31 23:59:59,1,2,3,4"
     for zone in "Europe/Berlin", "America/New_York":
         answers = monitor.diagnose(trickle("\n".join(lines)), timezone=zone, period="1min")
-        assert (len(answers), answers["diagnosis"].iloc[-1]) == (12, "normal")
+        assert list(answers["diagnosis"][-3:]) == ["normal", "normal", "warming up"]
+        assert len(answers) == 12
 
 
 def test_pushed_times_may_be_durations(monitor, calm):
@@ -287,7 +290,8 @@ def test_a_period_that_changes_later_is_bad_data(monitor, calm):
 
 
 def test_a_long_file_is_never_held_whole(monitor, calm, tmp_path, monkeypatch):
-    monkeypatch.setattr(text, "BATCH_SIZE", 1)
+    monkeypatch.setattr(delimited, "BATCH_BYTES", 1)
+    monkeypatch.setattr(delimited, "FIRST_BYTES", 4000)
     calm(3000).to_csv(tmp_path / "long.csv", index=False)
     pieces = [answers for _, answers in monitor.follow(monitor.open(tmp_path / "long.csv"))]
     assert max(len(answers["time"]) for answers in pieces) < 600

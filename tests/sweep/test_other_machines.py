@@ -15,7 +15,7 @@ import pytest
 
 import jaxfault
 from jaxfault import InputError, runtime
-from jaxfault.data import simulated
+from jaxfault.data.public import simulated
 from jaxfault.experiment import seeds
 from jaxfault.results.readings import dataset_arrays, dataset_of
 from jaxfault.training import checkpoints, precision

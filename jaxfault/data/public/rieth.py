@@ -17,19 +17,20 @@ from filelock import FileLock
 from jaxtyping import Float
 
 from jaxfault.cache import cache_folder
-from jaxfault.data.clock import Clock
-from jaxfault.data.columns import read_columns
-from jaxfault.data.fill import to_dataset
-from jaxfault.data.formats import open_sheet
-from jaxfault.data.labels import Labels
-from jaxfault.data.names import bare, check_listed, some
+from jaxfault.data.align.table import Recording, Table
+from jaxfault.data.dataset import Dataset, Finding, Split, stretches
+from jaxfault.data.files.formats import open_sheet
 from jaxfault.data.options import ReadOptions, refuse_table_options
+from jaxfault.data.parse.clock import Clock
+from jaxfault.data.parse.numbers import NumberColumn, decimal_marks
+from jaxfault.data.parse.rows import Rows
+from jaxfault.data.parse.times import TimeFormat
+from jaxfault.data.pipeline import to_dataset
 from jaxfault.data.public.tennessee import COLUMNS, PERIOD
-from jaxfault.data.runs import Dataset, Finding, Split, stretches
-from jaxfault.data.table import Recording, Table
 from jaxfault.errors import InputError
 from jaxfault.files import drafted, write_text
 from jaxfault.progress import say
+from jaxfault.text import bare, check_listed, some
 
 KEYS = ("faultNumber", "simulationRun", "sample")
 R_SUFFIXES = (".rdata", ".rda")
@@ -83,12 +84,11 @@ def _table(file: Path, read: Sorted, faults: np.ndarray) -> Table:
     return Table(
         str(file),
         list(COLUMNS),
-        values,
+        Rows.of(recording, PERIOD * sample, values, labels),
         recordings,
-        recording,
-        PERIOD * sample,
-        Labels(labels, tuple(map(str, faults)), 0),
-        Clock(unit="h"),
+        tuple(map(str, faults)),
+        0,
+        Clock(TimeFormat("h")),
         lambda row: f"{file}, fault {fault[row]}, run {number[row]}, sample {sample[row]}",
         findings=[Finding("assumed", f"{note}.") for note in notes],
     )
@@ -128,12 +128,7 @@ def _cached(file: Path, options: ReadOptions) -> Sorted:
 
 def _sorted(file: Path, options: ReadOptions) -> Sorted:
     notes: list[str] = []
-    if file.suffix.lower() in R_SUFFIXES:
-        found = _r_columns(file)
-    else:
-        plain = ReadOptions(decimal=options.decimal, encoding=options.encoding, sheet=options.sheet)
-        table = read_columns(open_sheet(file, plain), plain, np.float32, with_roles=False)
-        found, notes = dict(zip(table.sensors, table.values.T, strict=True)), table.sheet.notes
+    found = _r_columns(file) if file.suffix.lower() in R_SUFFIXES else _table_columns(file, options)
     columns = {bare(name): column for name, column in found.items()}
     if lacking := [name for name in (*KEYS, *COLUMNS) if bare(name) not in columns]:
         raise InputError(
@@ -158,6 +153,26 @@ def _sorted(file: Path, options: ReadOptions) -> Sorted:
         block = np.array([column[rows] for column in readings], np.float32)
         values[start : start + len(rows)] = np.where(np.isfinite(block), block, np.nan).T
     return numbers[:, order].astype(np.int32), values, notes
+
+
+def _table_columns(file: Path, options: ReadOptions) -> dict[str, np.ndarray]:
+    sheet = open_sheet(file, options)
+    marks = decimal_marks(sheet.head().columns)
+    readers = {
+        i: NumberColumn(name, options.decimal or marks[i]) for i, name in enumerate(sheet.columns) if name
+    }
+    sheet.numeric.update(i for i, reader in readers.items() if reader.mark == ".")
+    parts = [
+        [own.convert(batch.columns[i], lambda _: sheet.name).astype(np.float32) for i, own in readers.items()]
+        for batch in sheet.batches()
+    ]
+    columns = dict(
+        zip(
+            (own.name for own in readers.values()), map(np.concatenate, zip(*parts, strict=True)), strict=True
+        )
+    )
+    blank = np.isnan([columns[name] for name in columns if bare(name) in map(bare, KEYS)]).all(axis=0)
+    return {name: column[~blank] for name, column in columns.items()} if blank.any() else columns
 
 
 def _r_columns(file: Path) -> dict[str, np.ndarray]:

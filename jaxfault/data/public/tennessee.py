@@ -7,17 +7,18 @@ from pathlib import Path
 
 import numpy as np
 
-from jaxfault.data.names import bare, check_listed, counted, folded, some
+from jaxfault.data.dataset import Dataset, Finding, Run
 from jaxfault.data.options import ReadOptions, refuse_table_options
-from jaxfault.data.runs import Dataset, Finding, Run
 from jaxfault.data.selection import chosen_faults
 from jaxfault.errors import InputError
 from jaxfault.tep.variables import FAULTS, SENSORS
+from jaxfault.text import bare, check_listed, counted, folded, some
 
 COLUMNS = tuple(SENSORS)[:52]  # the agitator's speed never changes, and the public sets leave it out
 PERIOD = 0.05  # hours
 BRAATZ_FILE = re.compile(r"d(\d\d)(_te)?\.dat", re.IGNORECASE)
 REVISED_RUN = re.compile(r"mode\d_(\d+|normal)_\d+")
+FAULT_RUN = re.compile(r"fault\d+")
 BRAATZ_FAULTS = tuple(map(str, range(22)))
 BRAATZ_TEST_ONSET = 160
 
@@ -54,22 +55,42 @@ def read_braatz(name: str, files: Sequence[Path], options: ReadOptions) -> Datas
             f"{files[0].parent} lacks {some(missing)}. Copy them there, or choose other --faults."
         )
     faults = sorted({0, *(int(file.name[1:3]) for file in files)})
-    runs = []
+    runs, findings = [], tuple[Finding, ...]()
     for file in files:
         fault, test = int(file.name[1:3]), file.stem.lower().endswith("_te")
         values = _braatz_values(file, 960 if test else 480 if fault else 500)
         rows = np.arange(len(values))
+        if values.shape[1] > len(COLUMNS):
+            values, findings = (
+                values[:, :-1].copy(),
+                (
+                    Finding(
+                        "dropped",
+                        "Left out xmv_12, the twelfth manipulated variable, which the published files lack.",
+                    ),
+                ),
+            )
         labels = np.where(rows >= BRAATZ_TEST_ONSET * test, faults.index(fault), 0).astype(np.int32)
         runs.append(Run(file.stem, values, labels, PERIOD * (rows + 1), split="test" if test else "train"))
     classes = tuple(map(str, faults))
-    return Dataset(name, tuple(runs), COLUMNS, classes, pre_onset="history", frozen="skip", period=PERIOD)
+    return Dataset(
+        name,
+        tuple(runs),
+        COLUMNS,
+        classes,
+        pre_onset="history",
+        findings=findings,
+        frozen="skip",
+        period=PERIOD,
+    )
 
 
 def _braatz_values(file: Path, rows: int) -> np.ndarray:
     text = file.read_text("utf-8-sig", errors="replace")
     lines = [(number, line.split()) for number, line in enumerate(text.splitlines(), 1) if line.strip()]
     transposed = bool(lines) and len(lines[0][1]) == rows  # d00.dat has a line for each sensor
-    height, width = (len(COLUMNS), rows) if transposed else (rows, len(COLUMNS))
+    sensors = len(COLUMNS) + (bool(lines) and len(lines if transposed else lines[0][1]) == len(COLUMNS) + 1)
+    height, width = (sensors, rows) if transposed else (rows, sensors)
     advice = "The file is cut off or changed: copy it again."
     values = np.empty((len(lines), width))
     for row, (number, cells) in zip(values, lines, strict=True):
@@ -89,22 +110,27 @@ def _braatz_values(file: Path, rows: int) -> np.ndarray:
     return np.ascontiguousarray(values.T) if transposed else values
 
 
+def names_its_faults(stems: Sequence[str], columns: set[str]) -> bool:
+    """Whether tables are of one of the two sets that have a file for each run, named after its fault."""
+    patterns = [
+        pattern for column, pattern in (("afeed", FAULT_RUN), ("xmv41", REVISED_RUN)) if column in columns
+    ]
+    return any(all(pattern.fullmatch(stem.lower()) for stem in stems) for pattern in patterns)
+
+
 def labelled_by_file_name(dataset: Dataset) -> Dataset:
-    """Label a table without labels, if it is one of the two sets that have a file for each run."""
     names = [Path(run.recording or run.name).name.lower() for run in dataset.runs]
     columns = [bare(sensor) for sensor in dataset.sensors]
-    if "afeed" in columns and all(re.fullmatch(r"fault\d+", name) for name in names):
+    if FAULT_RUN.fullmatch(names[0]):
         # Rieth's training runs turn faulty after 1 h, and his longer test runs after 8 h.
         faults = [int(name.removeprefix("fault")) for name in names]
         onset = 8 if max(run.times[-1] for run in dataset.runs) > 25 + PERIOD else 1
         dataset = replace(dataset, pre_onset="history")
-    elif "xmv41" in columns and all(map(REVISED_RUN.fullmatch, names)):
+    else:
         faults = [int(name.split("_")[1].replace("normal", "0")) for name in names]
         onset = 10
         # The revised simulator's exports head their 41 measurements as if they were valves.
         dataset = replace(dataset, sensors=tuple(column.replace("xmv", "xmeas_") for column in columns))
-    else:
-        return dataset
     classes = sorted({0, *faults})
     runs = [
         replace(run, labels=np.where(run.times > onset + 1e-4, classes.index(fault), 0).astype(np.int32))

@@ -11,12 +11,12 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from jaxfault.data import Dataset
-from jaxfault.data.names import counted
 from jaxfault.data.public.tennessee import class_titles
 from jaxfault.explain.explanation import Explanation
 from jaxfault.explain.ranking import top_size
 from jaxfault.explain.tables import ALL
 from jaxfault.report.exhibit import Exhibit, fitted, line_style
+from jaxfault.text import counted
 
 ROW = 0.135  # inches for a line of small type
 SMALL = 6.5

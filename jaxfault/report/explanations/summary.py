@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from jaxfault.data.names import counted
 from jaxfault.explain.explanation import Explanation
 from jaxfault.explain.ranking import top_size
 from jaxfault.explain.tables import ALL
@@ -13,6 +12,7 @@ from jaxfault.report.explanations.features import mean_silhouette
 from jaxfault.report.explanations.sensors import completeness
 from jaxfault.report.numbers import Unit
 from jaxfault.report.table import Table
+from jaxfault.text import counted
 
 
 def describe(explanation: Explanation, stamp: str = "") -> str:

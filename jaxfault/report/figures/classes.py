@@ -49,7 +49,9 @@ def _heatmap(
     axes.invert_yaxis()
     axes.tick_params(length=0, labelsize=7, pad=5)
     axes.spines[:].set_visible(False)
-    figure.colorbar(mesh, label=label, aspect=30, shrink=min(1, 14 / len(table))).outline.set_visible(False)
+    figure.colorbar(mesh, label=label, aspect=30, shrink=min(1, 14 / max(len(table), 1))).outline.set_visible(
+        False
+    )
     return axes
 
 
@@ -62,7 +64,9 @@ def by_class(
     subject: Subject, column: str, title: str, label: str, caption: str, times: float = 100
 ) -> Exhibit:
     means = subject.by_class(column)
-    shown = times * means[means.index.isin(subject.drawn_classes)]
+    drawn = means.index.isin(subject.drawn_classes)
+    # The hardest classes may all lack this score, as those that are never detected lack a delay.
+    shown = times * (means[drawn] if drawn.any() else means[: len(subject.drawn_classes)])
     top = np.nan_to_num(shown.max(axis=None)) or 1
     cells = shown.map(lambda x: "–" if np.isnan(x) else f"{x:.{int(top < 20)}f}").to_numpy()
 

@@ -1,0 +1,1 @@
+"""From bytes to named columns, in batches: delimited text, workbooks, Parquet, MATLAB and DataFrames."""

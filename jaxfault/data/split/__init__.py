@@ -1,0 +1,1 @@
+"""From runs to windows: the leakage audit, the split and the scaling."""
