@@ -8,7 +8,6 @@ from jaxfault.errors import InputError, unknown_name
 from jaxfault.models import classic, ctkan, departure, sau_pga
 from jaxfault.models.model import Model
 from jaxfault.models.own import model_from_file, names_a_file
-from jaxfault.models.recipe import Recipe
 
 _SAU_PGA = Model(
     "sau-pga",
@@ -31,12 +30,7 @@ def _variant(name: str, change: str, **settings: Any) -> Model:
 MODELS = {
     model.name: replace(model, origin=model.name)
     for model in (
-        Model(
-            "ctkan",
-            ctkan.CTKAN,
-            Recipe(precision="auto"),
-            description="Residual CNN, Transformer encoder and KAN head",
-        ),
+        Model("ctkan", ctkan.CTKAN, description="Residual CNN, Transformer encoder and KAN head"),
         Model("cnn1d", ctkan.CNN1D, description="Residual CNN and MLP head"),
         Model("bilstm", ctkan.StackedBiLSTM, description="Two bidirectional LSTM layers"),
         Model("transformer", ctkan.Transformer, description="Two Transformer layers of width 64"),

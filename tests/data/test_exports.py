@@ -77,10 +77,12 @@ LAYOUTS = {
     + "$RT_OFF$,2024-03-14 12:29:20,0\n$RT_COUNT$,182,,,\n",
     "a second header": csv(CLEAN[:20]) + csv(CLEAN[20:][["TT3", "time", "FT1", "PT2"]]).upper(),
     "units in cells": csv(
-        CLEAN.assign(FT1=CLEAN.FT1.map("{} m³/h".format), TT3=CLEAN.TT3.map("{}°C".format))
+        CLEAN.assign(FT1=CLEAN.FT1.map("{}\u00a0m³/h".format), TT3=CLEAN.TT3.map("{}°C".format))
     ),
     "names over the times": pairs("FT1,,PT2,,TT3,", "Values:,60,Values:,60,Values:,60"),
     "names over each pair": pairs("FT1,,PT2,,TT3,", "Timestamp,Value,Timestamp,Value,Timestamp,Value"),
+    "pairs under a title": pairs("Report,", "FT1,,PT2,,TT3,", "Values:,60,Values:,60,Values:,60", ""),
+    "a hard space in the first time": dated("%d-%b-%y %H:%M").replace(" ", "\u00a0", 1),
     "a time before each name": pairs("Time,FT1,Time,PT2,Time,TT3"),
     "aligned under dashes": aligned("NAME  TS                    VALUE", "----- ------------------ --------"),
     "aligned": aligned("NAME  TS  VALUE"),
@@ -91,6 +93,17 @@ LAYOUTS = {
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_layouts(layout, read):
     assert_clean(read(LAYOUTS[layout]))
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t", ", "])
+def test_a_short_log_under_a_long_title(separator, read, tmp_path):
+    title = [f"Turbine {i}, exported 2024-04-02 09:15" for i in range(2)] + ["# From 2024-03-14 00:00"] * 3
+    rows = [
+        ("start", "end", "label"),
+        *((f"2024-03-14 11:{m}", f"2024-03-14 11:{m + 4}", "a") for m in (40, 50)),
+    ]
+    (log := tmp_path / "log.csv").write_text("\n".join([*title, *map(separator.join, rows)]))
+    assert read(csv(), events=log).class_rows().tolist() == [50, 10]
 
 
 def test_options_for_what_cannot_be_guessed(read):
@@ -136,7 +149,7 @@ def test_milliseconds_count_only_where_times_repeat(read):
     )
     assert read(csv(fast)).period == 0.25
     np.testing.assert_array_equal(read(csv(fast)).runs[0].values, CLEAN[SENSORS])
-    assert_clean(read(csv(LONG.assign(Millitm=np.random.default_rng(0).integers(100, 400, 180)))))
+    assert_clean(read(csv(LONG.assign(Millitm=np.random.default_rng(0).integers(100, 400, 180))) + ",,,\n\n"))
 
 
 @pytest.mark.parametrize(

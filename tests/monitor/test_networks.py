@@ -187,7 +187,7 @@ def test_damaged_and_newer_bundles_are_refused(diagnoser, tmp_path):
     path = shutil.copytree(diagnoser.bundle.path, tmp_path / "bundle")
     manifest = json.loads((path / "bundle.json").read_text())
     for change, message in (
-        ({"format": 2}, "Upgrade"),
+        ({"format": 3}, "Upgrade"),
         ({"alarm": 3}, "damaged"),
         ({"arrays_sha256": ""}, "damaged"),
     ):

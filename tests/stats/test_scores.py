@@ -26,11 +26,13 @@ def test_class_scores_are_scikit_learns_even_with_absent_classes(seed):
     confusion = stats.confusion_matrix(labels, predicted, 7)
     np.testing.assert_array_equal(confusion, metrics.confusion_matrix(labels, predicted, labels=range(7)))
     scores = stats.class_scores(confusion)
-    macro = metrics.precision_recall_fscore_support(labels, predicted, average="macro", zero_division=0)
+    held = {"labels": np.unique(labels), "zero_division": 0}
+    macro = metrics.precision_recall_fscore_support(labels, predicted, average="macro", **held)
     assert (scores.macro_precision, scores.macro_recall, scores.macro_f1) == pytest.approx(macro[:3])
     assert scores.weighted_f1 == pytest.approx(metrics.f1_score(labels, predicted, average="weighted"))
     assert scores.accuracy == metrics.accuracy_score(labels, predicted)
-    each = metrics.f1_score(labels, predicted, labels=range(7), average=None, zero_division=np.nan)
+    each = np.full(7, np.nan)
+    each[held["labels"]] = metrics.f1_score(labels, predicted, average=None, **held)
     np.testing.assert_allclose(scores.f1, each)
 
 

@@ -80,7 +80,7 @@ def test_double_precision_mode_changes_nothing():
 
 
 def test_names_and_settings_need_no_jax():
-    code = "import sys, jaxfault.data.simulated as s; s.simulate(); print('jax' in sys.modules)"
+    code = "import sys, jaxfault.data.public.simulated as s; s.simulate(); print('jax' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
 
 

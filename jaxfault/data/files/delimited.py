@@ -220,7 +220,7 @@ def _find_table(name: str, lines: list[str], options: ReadOptions) -> tuple[Head
         names, named = [*names[1:], ""], named - 1
     if (
         not header.numbered
-        and len(rows[header.first_row - 1]) < least
+        and all(len(row) < least for row in rows[: header.first_row])
         and any(any(row[named:]) for row in data if len(row) == least)
     ):
         if least != named + 1 or any(row[0] != str(i) for i, row in enumerate(data, 1)):

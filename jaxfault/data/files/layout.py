@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from jaxfault.data.parse.numbers import readings_of
@@ -39,12 +39,14 @@ def is_value(cell: str) -> bool:
 
 def find_separator(lines: Sequence[str]) -> str:
     """The separator of the last lines. A space stands for aligned columns."""
-    lines = [line for line in lines if re.search(r"\d", line)][-20:] or lines
+    lines = [line for line in lines if re.search(r"\d", line) and line[0] != "#"][-20:] or lines
 
     def splits(separator: str, least_values: int) -> bool:
-        rows = [row for row in csv.reader(lines, delimiter=separator, skipinitialspace=True) if len(row) > 1]
+        # A short table may have fewer rows than its title has lines.
+        some = lines if len(lines) == 20 else lines[len(lines) // 2 :]
+        rows = [row for row in csv.reader(some, delimiter=separator, skipinitialspace=True) if len(row) > 1]
         values = [sum(is_value(cell) and not cell.endswith(",") for cell in row) for row in rows]
-        return 2 * sum(count >= least_values for count in values) > len(lines)
+        return 2 * sum(count >= least_values for count in values) > len(some)
 
     aligned = all(len(cells := line.split()) > 1 and any(map(readings_of, cells)) for line in lines[-3:])
     # The comma comes last, since it also stands inside numbers.
@@ -56,16 +58,22 @@ def find_separator(lines: Sequence[str]) -> str:
 
 def find_header(name: str, rows: Sequence[Sequence[str]], width: int, given: int | None) -> Header:
     """`given` is the position of the header, if the user knows it, or -1 if there is none."""
-    # Unlike a title such as "Tags,2", a row of data has a value in the first column that mostly holds them.
+    # Unlike a title such as "Tags,2", a row of data has a value in the column of dates, or else of numbers.
     last = rows[len(rows) // 2 :][-20:]
-    cells = ([row[i] for row in last if row[i:] and row[i].strip()] for i in range(width))
-    lead, samples = next(
-        ((i, own) for i, own in enumerate(cells) if 2 * sum(map(is_value, own)) > len(own)), (0, [])
-    )
-    titled = [bool(row[lead:] and row[lead].strip()) and not is_value(row[lead]) for row in rows]
+    columns = [[row[i] for row in last if row[i:] and row[i].strip()] for i in range(width)]
+
+    def first_mostly(test: Callable[[str], bool]) -> int | None:
+        return next((i for i, own in enumerate(columns) if 2 * sum(map(test, own)) > len(own)), None)
+
+    lead = first_mostly(is_value) or 0 if (dated := first_mostly(is_stamp)) is None else dated
+    leads = ["".join(row[lead : lead + 1]).strip() for row in rows]
+    titled = [bool(cell) and not is_value(cell) for cell in leads]
     at = _row_of_names(rows, titled) if given is None else given
-    dated = any(map(is_stamp, samples))
-    data = (i for i in range(at + 1, len(rows)) if any(map(is_value, rows[i])) and not (dated and titled[i]))
+    # A first time that is garbled is refused later, and not passed over here.
+    is_note = [
+        dated is not None and own and not re.search(r"\d:\d", x) for own, x in zip(titled, leads, strict=True)
+    ]
+    data = (i for i in range(at + 1, len(rows)) if any(map(is_value, rows[i])) and not is_note[i])
     if (first := next(data, None)) is None:
         raise NoTable(
             f"{name} has no row with numbers{f' among its first {TOP}' * (len(rows) >= TOP)}. A table needs "

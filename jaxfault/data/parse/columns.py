@@ -75,7 +75,7 @@ def infer_columns(sheet: Sheet, sample: Batch, options: ReadOptions, sensors: Co
         readings = [
             i for i in _without_index(sheet, sample, rest, kept) if i not in flags and i not in clocks
         ]
-        channels = _channels(sheet, readings, flags, roles.get("time"), clocks)
+        channels = _channels(sheet, sample, readings, flags, roles.get("time"), clocks)
         if not any(channel.time is not None for channel in channels):
             counts = Counter(folded(name) for i, name in names.items() if i not in flags and name)
             if twice := [name for name, count in counts.items() if count > 1]:
@@ -150,7 +150,7 @@ def _roles(
     elif roles.get("time") in days and hours and ":" not in examples[roles["time"]]:
         roles["date"], roles["time"] = roles["time"], hours[0]
     if roles.get("time") in dates:
-        take("milliseconds", [i for i in named(*MILLISECONDS) if re.fullmatch(r"\d{1,3}", examples[i])])
+        take("milliseconds", [i for i in named(*MILLISECONDS) if re.fullmatch(r"\d{1,3}(\.0)?", examples[i])])
     if "tag" in roles and "time" not in roles:
         raise missing_column(sheet, "time", "time")
     for role, i in roles.items():
@@ -217,6 +217,7 @@ def _without_index(sheet: Sheet, sample: Batch, names: dict[int, str], kept: set
 
 def _channels(
     sheet: Sheet,
+    sample: Batch,
     readings: list[int],
     flags: dict[int, tuple[str, int | None]],
     time: int | None,
@@ -230,7 +231,11 @@ def _channels(
     owners = {
         i: own if own is not None or is_one else last_before(i, readings) for i, (_, own) in flags.items()
     }
-    named = [i for i in readings if sheet.columns[i] or i - 1 in (time, *clocks)]
+    named = [
+        i
+        for i in readings
+        if i - 1 in (time, *clocks) or (clocks and sheet.columns[i] and has_reading(sample.columns[i]))
+    ]
     times = [last_before(i, [time, *clocks]) for i in named] if time is not None and clocks else []
     paired = len(times) > 1 and None not in times and len(set(times)) == len(times)
     channels = []
@@ -240,8 +245,8 @@ def _channels(
             above = sheet.header.above or [""] * len(sheet.columns)
             names = [
                 name
-                for name in (*names, above[i], above[own_time], sheet.columns[own_time])
-                if bare(name) not in GENERIC
+                for name in (*names, sheet.columns[own_time], above[i], above[own_time])
+                if bare(name) not in (*GENERIC, *ROLE_NAMES["time"])
             ]
         serving = {flag: flags[flag][0] for flag, owner in owners.items() if owner in (i, None)}
         channels.append(Channel(next(filter(None, names), f"column {i + 1}"), i, serving, own_time))

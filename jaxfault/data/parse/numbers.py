@@ -115,7 +115,7 @@ class NumberColumn:
     def _from_text(self, cells: pa.Array, place: Callable[[int], str]) -> Float[np.ndarray, " row"]:
         mark = self.mark or "."
         if self.unit:
-            cells = pc.replace_substring_regex(cells, rf"(\d)\s*\Q{self.unit}\E\s*$", r"\1")
+            cells = pc.replace_substring_regex(cells, rf"(\d)[\s\pZ]*\Q{self.unit}\E\s*$", r"\1")
         with suppress(pa.ArrowInvalid):
             if mark == ".":
                 return self.to_floats(cells)

@@ -128,7 +128,8 @@ def _without_needless_milliseconds(columns: Columns, sample: Batch, live: bool) 
         for role, i in columns.roles.items()
         if role in ("run", "date", "time", "tag")
     ]
-    if len(np.unique(np.array(keys), axis=1).T) < len(sample.lines):
+    timed = np.array(keys)[:, coded(sample.columns[columns.roles["time"]]).cells() != ""]
+    if np.unique(timed, axis=1).size < timed.size:
         return columns
     return replace(columns, roles={role: i for role, i in columns.roles.items() if role != "milliseconds"})
 

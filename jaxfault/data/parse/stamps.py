@@ -65,7 +65,7 @@ class Stamps(NamedTuple):
 
 def is_stamp(text: str) -> bool:
     """Whether a cell looks like a date or a time of day, unlike a number such as 1.234.567."""
-    match = DATE.match(text := text.strip(' \t"'))
+    match = DATE.match(text := re.sub(r"\s+", " ", text).strip(' "'))
     word = match and (match[2] or match[3])
     named = not word or word.isdigit() or bool(_month(word))
     return bool(match and named and not re.fullmatch(r"\d{1,3}([. ]\d{3})+(,\d+)?", text))
