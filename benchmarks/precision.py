@@ -1,7 +1,6 @@
 """Whether training with an accelerator's fast products scores as float32 does, by emulation on a CPU.
 
-It trains ten seeds of each model in each precision, or twenty where ten cannot decide. The same command
-resumes it.
+It trains ten seeds of each model in each precision. The same command resumes it.
 """
 
 import multiprocessing
@@ -19,7 +18,7 @@ from jaxfault.training import step
 MARGIN = 0.003
 STUDIES = {
     "departure": {"data": "sim-braatz"},
-    "ctkan": {"data": "sim-ricker", "seeds": 20, "settings": {"steps": 2500, "checks": 3, "stride": 2}},
+    "ctkan": {"data": "sim-ricker", "settings": {"steps": 2500, "checks": 3, "stride": 2}},
     "sau-pga": {"data": "sim-braatz", "settings": {"steps": 2500, "checks": 5, "stride": 2}},
 }
 

@@ -16,9 +16,7 @@ _SAU_PGA = Model(
     description="Prior-guided sensor attention, CNN, BiLSTM and attention over time",
     origin="sau-pga",
 )
-_BASELINE_RECIPE = replace(
-    sau_pga.RECIPE, variance_penalty=0.0, attention_penalty=0.0, mc_passes=0, precision="float32"
-)
+_BASELINE_RECIPE = replace(sau_pga.RECIPE, variance_penalty=0.0, attention_penalty=0.0, mc_passes=0)
 
 
 def _variant(name: str, change: str, **settings: Any) -> Model:

@@ -37,7 +37,6 @@ RECIPE = Recipe(
     variance_penalty=0.1,
     attention_penalty=0.1,
     mc_passes=20,
-    precision="auto",
 )
 
 
