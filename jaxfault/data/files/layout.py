@@ -67,7 +67,9 @@ def find_header(name: str, rows: Sequence[Sequence[str]], width: int, given: int
 
     lead = first_mostly(is_value) or 0 if (dated := first_mostly(is_stamp)) is None else dated
     leads = ["".join(row[lead : lead + 1]).strip() for row in rows]
-    titled = [bool(cell) and not is_value(cell) for cell in leads]
+    # The columns may change their order further down, after a second header.
+    full = [any(map(is_stamp, row)) and 2 * sum(map(is_value, row)) > width for row in rows]
+    titled = [bool(cell) and not is_value(cell) and not own for cell, own in zip(leads, full, strict=True)]
     at = _row_of_names(rows, titled) if given is None else given
     # A first time that is garbled is refused later, and not passed over here.
     is_note = [
