@@ -60,7 +60,7 @@ def ours(
     def predict(batches: int) -> int:
         size = group.prediction_batch
         ends = np.resize(windows.train, -(-batches * work.batch // size) * size)
-        for _, outputs in group.predict(Member(state.seed, state.best, state.active), ends, passes):
+        for _, outputs in group.predict(Member(state.seed, state.best, state.active, {}), ends, passes):
             for logits in outputs.logits:
                 summarise_passes(logits, None, 1.0)
         return len(ends) // work.batch * work.seeds

@@ -13,6 +13,8 @@ from jaxfault.errors import InputError
 
 COMMANDS = (
     "sweep",
+    "tune",
+    "evaluate",
     "models",
     "simulate",
     "check",

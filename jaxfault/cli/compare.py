@@ -28,11 +28,19 @@ import click
     type=click.Choice(["table", "markdown", "latex", "csv", "json"], case_sensitive=False),
     default="table",
 )
-def compare(sources: tuple[str, ...], form: str, **options: Any) -> None:
-    """Test whether models differ, or are equivalent, over paired seeds and over test runs."""
+@click.option(
+    "--diagram", metavar="FILE", help="With several data sets, draw the critical-difference diagram."
+)
+def compare(sources: tuple[str, ...], form: str, diagram: str | None, **options: Any) -> None:
+    """Test whether models differ, or are equivalent, over seeds, test runs, folds or several data sets."""
     import jaxfault
+    from jaxfault.report.datasets import DatasetComparison
 
     comparison = jaxfault.compare(sources, **options)
+    if diagram:
+        if not isinstance(comparison, DatasetComparison):
+            raise jaxfault.InputError("--diagram takes scores of several data sets, and these are of one.")
+        comparison.draw(diagram)
     click.echo(comparison.render(form))
     if form in ("csv", "json"):
         for note in comparison.notes:

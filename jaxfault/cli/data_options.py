@@ -115,7 +115,7 @@ BUNDLE_OPTIONS = (
 )
 
 
-def _adding(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+def adding(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     def add(command: Command) -> Command:
         for option in reversed(options):
             command = option(command)
@@ -125,7 +125,7 @@ def _adding(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
 
 
 # A command passes the reading options on, as in `load(source, **options)`.
-data_options = _adding(*READING_OPTIONS, *TRAINING_OPTIONS)
-new_data_options = _adding(*READING_OPTIONS)
-span_options = _adding(*SPAN_OPTIONS)
-bundle_options = _adding(*BUNDLE_OPTIONS)
+data_options = adding(*READING_OPTIONS, *TRAINING_OPTIONS)
+new_data_options = adding(*READING_OPTIONS)
+span_options = adding(*SPAN_OPTIONS)
+bundle_options = adding(*BUNDLE_OPTIONS)

@@ -33,6 +33,15 @@ METRICS = {
     "delay_samples": Metric("Delay in rows", False),
     "delay_time": Metric("Delay", False),
     "missed_events": Metric("Missed events", False),
+    "validation_macro_f1": Metric("Validation, macro-F1", True, True),
+    "validation_loss": Metric("Validation loss", False),
+    "train_seconds": Metric("Training (s)", False),
+    "predict_seconds": Metric("Prediction (s)", False),
+    "size_bytes": Metric("Size (bytes)", False),
+    "unseen_auroc": Metric("AUROC, by novelty", True, True),
+    "unseen_auroc_confidence": Metric("AUROC, by confidence", True, True),
+    "unseen_called_unknown": Metric("Unseen, called unknown", True, True),
+    "known_called_unknown": Metric("Known, called unknown", False, True),
     # What other frameworks' tables often hold.
     "f1": Metric("F1", True, True),
     "auc": Metric("AUC", True, True),
@@ -41,6 +50,13 @@ METRICS = {
     "error_rate": Metric("Error rate", False, True),
     "loss": Metric("Loss", False),
     "log_loss": Metric("Log loss", False),
+}
+UNSEEN = ("unseen_auroc", "unseen_auroc_confidence", "unseen_called_unknown", "known_called_unknown")
+DAMAGE_LEVELS = {
+    "noise": "Noise in SDs",
+    "missing": "Share of sensors",
+    "frozen": "Share of sensors",
+    "drift": "Final drift in SDs",
 }
 
 
@@ -52,4 +68,6 @@ def column_key(name: str) -> str:
 def metric_named(key: str) -> Metric:
     if key.endswith("_raw") and (scaled := METRICS.get(key.removesuffix("_raw"))):
         return replace(scaled, label=f"{scaled.label}, unscaled")
+    if damaged := re.fullmatch(rf"macro_f1_({'|'.join(DAMAGE_LEVELS)})_(.+)", key):
+        return Metric(f"Macro-F1, {damaged[1]} {damaged[2].replace('_', '.')}", True, True)
     return METRICS.get(key, Metric(key))

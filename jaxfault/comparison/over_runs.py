@@ -24,11 +24,16 @@ class RunBootstrap:
 
     def __init__(self, scores: Scores, metric: str) -> None:
         self.scores, self.metric, self.note = scores, metric, ""
-        origins = dict.fromkeys(scores.origins.values())
-        self._truths = {origin: origin.folder.truth(origin.model) for origin in origins}
+        models = {origin[:2]: origin for origin in scores.origins.values() if not scores.folds}
+        self._truths = {model: origin.truth() for model, origin in models.items()}
         self._shifts: dict[tuple[str, int], np.ndarray] = {}
         self.draws = np.empty((0, 0))
-        if not self._truths:
+        if scores.folds:
+            self.note = (
+                "Seeds are averaged within each fold, and the t-tests use Nadeau and Bengio's correction for "
+                "the training data that folds share."
+            )
+        elif not self._truths:
             self.note = "The spread over test runs needs a sweep folder's predictions."
         elif metric.removesuffix("_raw") not in FROM_COUNTS + FROM_PROBABILITIES:
             self.note = f"The spread over test runs is not computed for {metric}."
@@ -45,8 +50,8 @@ class RunBootstrap:
         return float(low), float(high)
 
     def _draw(self) -> None:
-        origin, truth = max(self._truths.items(), key=lambda item: len(item[1].rows))
-        data = origin.folder.manifest["data"]
+        (folder, _), truth = max(self._truths.items(), key=lambda item: len(item[1].rows))
+        data = folder.manifest["data"]
         # A block of time in a long history counts as a run. Its first row names it, for any window length.
         self.starts = truth.rows[[start for start, _ in stretches(truth.stretches)]]
         windows = pd.DataFrame({"run": self._runs(truth), "label": truth.test_labels[truth.scored]})
@@ -70,14 +75,14 @@ class RunBootstrap:
     def _shift(self, model: str, seed: int) -> Float[np.ndarray, " draw"]:
         """How far each draw moves one seed's score. Centring removes the bootstrap's bias, large for ECE."""
         if (model, seed) not in self._shifts:
-            totals, score = self._totals(self.scores.origins[model, seed], seed)
+            totals, score = self._totals(self.scores.origins[model, seed])
             drawn = score(self.draws @ totals.astype(np.float32)).astype(float)
             self._shifts[model, seed] = drawn - drawn.mean()
         return self._shifts[model, seed]
 
-    def _totals(self, origin: Origin, seed: int) -> tuple[Totals, Callable[[np.ndarray], np.ndarray]]:
+    def _totals(self, origin: Origin) -> tuple[Totals, Callable[[np.ndarray], np.ndarray]]:
         """What each run adds to the score, and the score of rows of such totals."""
-        truth, logits = self._truths[origin], origin.folder.predictions(origin.model, seed)["logits"]
+        truth, logits = self._truths[origin[:2]], origin.predictions()["logits"]
         runs, labels, classes = self._runs(truth), truth.test_labels[truth.scored], logits.shape[1]
         if self.metric in FROM_COUNTS:
             predicted, size = logits.argmax(1)[truth.scored], len(self.starts) * classes
@@ -89,7 +94,7 @@ class RunBootstrap:
             return np.hstack(counts), lambda sums: scores_from_counts(*np.hsplit(sums, 3))[0][position]
 
         name, places, parts = self.metric.removesuffix("_raw"), np.flatnonzero(truth.scored), {}
-        metrics = origin.folder.result(origin.model, seed)["metrics"]
+        metrics = origin.result()["metrics"]
         for start, stop in stretches(runs):
             found = calibration_scores(
                 labels[start:stop],

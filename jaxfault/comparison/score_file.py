@@ -1,4 +1,4 @@
-"""A table of scores from any framework: a row for each model and seed."""
+"""A table of scores from any framework: a row for each model and seed, and for any fold and data set."""
 
 from pathlib import Path
 
@@ -13,10 +13,10 @@ from jaxfault.data.options import read_options
 from jaxfault.data.parse.numbers import NumberColumn, decimal_marks, is_text
 from jaxfault.errors import InputError
 from jaxfault.results.files import revived
-from jaxfault.text import check_size, code, folded, some, tidy
+from jaxfault.text import check_size, class_key, code, folded, some, tidy
 
 MOST_ROWS = 200_000
-WORDS = ("model", "seed", "status", "fingerprint", "quick", "leaky")
+WORDS = ("model", "seed", "fold", "dataset", "status", "fingerprint", "quick", "leaky")
 NO_SCORE = ("", "nan", "na", "n/a", "#n/a", "null", "none", "-", "–", "—")
 
 
@@ -24,7 +24,8 @@ def read_scores(path: Path, needed: str) -> pd.DataFrame:
     """Columns by their `column_key`. Text in the column `needed` is an error, and elsewhere is NaN."""
     sheet = open_sheet(path, read_options())
     keys = [column_key(name) for name in sheet.columns]
-    if not {"model", "seed"} <= set(keys):
+    keys = ["dataset" if key == "data_set" else key for key in keys]
+    if "model" not in keys or not {"seed", "fold", "dataset"} & set(keys):
         raise InputError(f"{path} needs the columns model and seed, and has {some(sheet.columns)}.")
     if twice := sorted({key for key in keys if key and keys.count(key) > 1}):
         raise InputError(f"{path} has several columns named {some(twice)}. Keep one of each.")
@@ -63,14 +64,21 @@ def read_scores(path: Path, needed: str) -> pd.DataFrame:
                 f"{place(odd[0])}: {key} is {written[odd[0]]!r}. Give a number, or leave it empty."
             )
 
-    table = table[(table.model != "") | (table.seed != "")]  # empty rows
+    table = table[(table.filter(["model", "seed", "fold", "dataset"]) != "").any(axis=1)]  # empty rows
+    table = table.assign(seed=table.get("seed", "0"))
+    if "fold" in table:
+        table["fold"] = table.fold.map(class_key).replace("", None)
+    for row in table.index[table.dataset == ""][:1] if "dataset" in table else ():
+        raise InputError(f"{place(row)} names no dataset. Every row needs one.")
     seeds = table.seed.map(code)
     for row in table.index[(table.model == "") | ~seeds.str.fullmatch(r"-?\d{1,18}")][:1]:
         found = f"model {table.model[row]!r} and seed {table.seed[row]!r}"
         raise InputError(f"{place(row)} has {found}. Every row needs a model's name and a whole seed number.")
     names = table.model.map(revived)
     table = table.assign(model=names.groupby(names.map(folded)).transform("first"), seed=seeds.astype(int))
-    for row in table.index[table.duplicated(["model", "seed"])][:1]:
+    for row in table.index[
+        table.duplicated(table.columns.intersection(["model", "seed", "fold", "dataset"]))
+    ][:1]:
         raise InputError(f"{place(row)} repeats seed {table.seed[row]} of {table.model[row]}. Keep one row.")
     return table.reset_index(drop=True)
 

@@ -80,6 +80,12 @@ class Dataset:
             pieces.setdefault(run.recording or i, []).append(i)
         return list(pieces.values())
 
+    def recording_numbers(self) -> Int[np.ndarray, " run"]:
+        numbers = np.empty(len(self.runs), np.int32)
+        for number, pieces in enumerate(self.recordings()):
+            numbers[pieces] = number
+        return numbers
+
 
 def blocks(values: np.ndarray, cells: int = 1 << 17) -> Iterator[np.ndarray]:
     """Rows in pieces small enough that work on them needs no memory to speak of."""

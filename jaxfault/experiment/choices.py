@@ -114,8 +114,18 @@ def _model_and_settings(choice: Choice) -> tuple[Model, dict[str, Any]]:
     model = model.renamed(str(given.pop("name", model.name)))
     if "recipe" in given:
         model = replace(model, recipe=get_model(str(given.pop("recipe"))).recipe)
+    if "space" in given:
+        if not isinstance(space := given.pop("space"), Mapping):
+            raise InputError(
+                f"The space of {model.name} is {space!r}. Give a table of settings and their ranges."
+            )
+        model = replace(model, space={setting_key(key): values for key, values in space.items()})
+    else:
+        model = replace(
+            model, space={key: own for key, own in model.search_space.items() if key not in given}
+        )
     for name in given.keys() - model.settings.keys():
-        raise unknown_name(f"setting of {model.name}:", name, ["name", "recipe", *model.settings])
+        raise unknown_name(f"setting of {model.name}:", name, ["name", "recipe", "space", *model.settings])
     return model, given
 
 

@@ -1,7 +1,9 @@
 """Fitting a scikit-learn model on the same windows and seeds as the networks."""
 
+import pickle
 import time
 from contextlib import closing
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -34,30 +36,40 @@ class ClassicFit:
         check_size(f"{model.name}'s training set", size, MOST_FEATURES, "numbers", "Lower its most_windows.")
         self.validation = windows.strided(windows.validation, model.recipe.stride)
 
-    def features(self, ends: np.ndarray) -> Float[np.ndarray, "window feature"]:
-        blocks = (self.front_end(readings(self.windows, part)) for part in _blocks(ends))
+    def features(
+        self, ends: np.ndarray, windows: Windows | None = None
+    ) -> Float[np.ndarray, "window feature"]:
+        blocks = (self.front_end(readings(windows or self.windows, part)) for part in _blocks(ends))
         return np.concatenate([self.classic.features(block) for block in blocks])
 
     def fit(self, seed: int, ends: np.ndarray) -> Any:
         return self.classic.estimator(seed).fit(self.features(ends), self.windows.labels[ends])
 
-    def logits(self, estimator: Any, ends: np.ndarray) -> Float[np.ndarray, "window class"]:
+    def logits(
+        self, estimator: Any, ends: np.ndarray, windows: Windows | None = None
+    ) -> Float[np.ndarray, "window class"]:
+        """Of the model's own windows, or of other `windows` that are scaled as those are."""
         least = self.classic.least_probability
         logits = np.full((len(ends), self.classic.classes), np.log(least), np.float32)
         for part, rows in zip(_blocks(ends), _blocks(logits), strict=True):
-            rows[:, estimator.classes_] = np.log(estimator.predict_proba(self.features(part)) + least)
+            rows[:, estimator.classes_] = np.log(
+                estimator.predict_proba(self.features(part, windows)) + least
+            )
         return logits
 
     def train(self, seeds: list[int], ledger: Ledger, show: bool) -> None:
-        answers: list[np.ndarray] = []
+        facts: dict[str, Any] = {}
         with closing(Progress(ledger.model, len(seeds), show=show)) as progress:
             progress.begin()
             for seed in seeds:
-                if self.classic.is_random or not answers:
+                if self.classic.is_random or not facts:
+                    began = time.perf_counter()
                     estimator = self.fit(seed, self.ends)
-                    sides = self.validation, ledger.truth.rows[ledger.truth.at]
-                    answers = [self.logits(estimator, ends) for ends in sides]
-                ledger.record(seed, answers[0], answers[1], {"params": None})
+                    facts = {"params": None, "train_seconds": time.perf_counter() - began}
+                    validation, began = self.logits(estimator, self.validation), time.perf_counter()
+                    test = self.logits(estimator, ledger.truth.rows[ledger.truth.at])
+                    facts |= {"predict_seconds": time.perf_counter() - began, "size_bytes": _size(estimator)}
+                ledger.record(seed, validation, test, facts)
                 progress.advance(1)
 
     def expected_seconds(self, seeds: int, test_windows: int) -> float:
@@ -79,6 +91,16 @@ class ClassicFit:
         predicting = (time.perf_counter() - began) / len(ends) * (len(self.validation) + test_windows)
         fits = seeds if self.classic.is_random else 1
         return fits * (seconds[1] + slope * (len(self.ends) - sizes[1]) + predicting)
+
+
+def _size(estimator: Any) -> int | None:
+    """The bytes that a fitted estimator would take in a file. None is written."""
+    sizes: list[int] = []
+    try:
+        pickle.dump(estimator, SimpleNamespace(write=lambda data: sizes.append(memoryview(data).nbytes)), 5)
+    except (pickle.PicklingError, AttributeError, TypeError):  # as for a class in a user's own file
+        return None
+    return sum(sizes)
 
 
 def _blocks(rows: np.ndarray) -> list[np.ndarray]:

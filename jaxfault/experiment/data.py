@@ -11,7 +11,9 @@ import numpy as np
 
 from jaxfault.data import Dataset, Windows, load, make_windows
 from jaxfault.data.sources import SIMULATED, whereabouts
+from jaxfault.data.split.assign import Fold
 from jaxfault.errors import InputError
+from jaxfault.experiment.scarcity import with_less_training
 from jaxfault.results.folder import SweepFolder
 from jaxfault.results.predictions import make_truth
 
@@ -40,24 +42,34 @@ def fingerprint_for(folder: SweepFolder, source: Any, reading: Mapping[str, Any]
     return windows.fingerprint
 
 
-def reload_windows(folder: SweepFolder, length: int, data: Any = None) -> Windows:
-    """The folder's own split and scaling, or a refusal if the data is no longer the same."""
+def windows_for(
+    dataset: Dataset, settings: Mapping[str, Any], protocol: Mapping[str, Any], longest: int
+) -> Windows:
+    """The windows of a model with these settings."""
+    fold = Fold(protocol["fold"], protocol["folds"]) if protocol["folds"] else None
+    windows = make_windows(dataset, settings["window"], split=protocol["split"], longest=longest, fold=fold)
+    return with_less_training(windows, settings)
+
+
+def reload_windows(folder: SweepFolder, model: str, data: Any = None, option: str = "--data") -> Windows:
+    """The split and scaling of one of the folder's models, or a refusal if the data is no longer the same.
+
+    `option` is the one by which a user gives `data`.
+    """
     manifest = folder.manifest
     record = manifest["data"]
     source = record["source"] if data is None else data
     if source is None:
-        raise InputError(f"{folder.path} was made from data in memory. Give that data again, with --data.")
+        raise InputError(f"{folder.path} was made from data in memory. Give that data again, with {option}.")
     try:
         dataset = load_for(folder, source, record["reading"])
     except InputError as error:
-        raise InputError(f"{folder.path} needs its data again (--data says where). {error}") from None
-    windows = make_windows(
-        dataset, length, split=manifest["protocol"]["split"], longest=longest_window(folder)
-    )
+        raise InputError(f"{folder.path} needs its data again ({option} says where). {error}") from None
+    windows = windows_for(dataset, manifest["models"][model], manifest["protocol"], longest_window(folder))
     if fingerprint_for(folder, source, record["reading"], windows) != record["fingerprint"]:
         raise InputError(
             f"{dataset.name} is not the data that {folder.path} was made from: its readings, labels or "
-            "split differ. Give the original with --data, or run the sweep again in another folder."
+            f"split differ. Give the original with {option}, or run the sweep again in another folder."
         )
     return windows
 
@@ -74,9 +86,7 @@ def _fits_saved_windows(folder: SweepFolder, dataset: Dataset) -> bool:
     manifest = folder.manifest
     for model in filter(folder.has_windows, folder.models):
         settings, (mean, scale) = manifest["models"][model], folder.scaling(model)
-        windows = make_windows(
-            dataset, settings["window"], split=manifest["protocol"]["split"], longest=longest_window(folder)
-        )
+        windows = windows_for(dataset, settings, manifest["protocol"], longest_window(folder))
         truths = zip(make_truth(windows, settings["stride"]), folder.truth(model), strict=True)
         if not all(np.array_equal(*pair) for pair in truths):
             return False

@@ -15,6 +15,7 @@ from jaxfault.experiment.choices import check_name, choose_seeds
 from jaxfault.experiment.data import reload_windows
 from jaxfault.experiment.ledger import Ledger
 from jaxfault.files import Destination
+from jaxfault.models.model import WINDOW_SETTINGS
 from jaxfault.results.files import read_arrays
 from jaxfault.results.folder import SweepFolder
 
@@ -53,7 +54,7 @@ def split_of(folder: SweepFolder | str | Path, like: str | None = None, data: An
     """The windows that the model `like`, by default the folder's first, was trained and scored on."""
     folder, like = _opened(folder, like)
     settings, truth = folder.manifest["models"][like], folder.truth(like)
-    windows = reload_windows(folder, settings["window"], data)
+    windows = reload_windows(folder, like, data)
     ends = windows.train, windows.strided(windows.validation, settings["stride"]), truth.rows[truth.at]
     rows, dataset = dict(zip(SIDES, ends, strict=True)), windows.dataset
     labels = {side: windows.labels[rows[side]] for side in SIDES}
@@ -61,21 +62,17 @@ def split_of(folder: SweepFolder | str | Path, like: str | None = None, data: An
     return Split(series, windows.length, rows, labels, dataset.sensors, dataset.classes)
 
 
-def add_predictions(
+def record_predictions(
     folder: SweepFolder | str | Path,
     model: str,
     validation: ArrayLike,
     test: ArrayLike,
     *,
-    first_seed: int = 0,
-    like: str | None = None,
-    params: int | None = None,
-    report: bool = True,
+    first_seed: int,
+    like: str | None,
+    params: int | None,
 ) -> SweepFolder:
-    """Calibrate and score another framework's predictions for the windows of `split_of(folder, like)`.
-
-    They are logits or probabilities, as (window, class), or (seed, window, class) from `first_seed` on.
-    """
+    """All of `add_predictions` but the report."""
     check_name(model)
     folder, like = _opened(folder, like)
     manifest, truth = folder.manifest, folder.truth(like)
@@ -86,9 +83,9 @@ def add_predictions(
         raise InputError(f"There are {len(validation)} seeds for validation and {len(test)} for the test.")
     seeds = choose_seeds(range(first_seed, first_seed + len(test)))
     identity = {"network": model, "network_kind": "imported"}
-    identity |= {name: manifest["models"][like][name] for name in ("window", "stride")}
+    identity |= {name: manifest["models"][like][name] for name in (*WINDOW_SETTINGS, "stride")}
 
-    with folder.writing(manifest["data"], manifest["protocol"], {model: identity}):
+    with folder.writing(manifest | {"models": {model: identity}}):
         if taken := sorted(set(seeds) & set(folder.seeds(model))):
             raise InputError(
                 f"{folder.path} has seed {taken[0]} of {model} already. Give another --seed or --model."
@@ -99,10 +96,6 @@ def add_predictions(
             ledger.record(seed, _as_logits(tuning), _as_logits(tested), {"params": params})
         ledger.pool_seeds()
         folder.write_tables()
-        if report:
-            from jaxfault.report.page import write_report  # Matplotlib is slow to import
-
-            write_report(folder)
     return folder
 
 
@@ -116,6 +109,7 @@ def read_predictions(file: str | Path) -> tuple[np.ndarray, np.ndarray]:
 
 def _opened(folder: SweepFolder | str | Path, like: str | None) -> tuple[SweepFolder, str]:
     folder = SweepFolder(folder)
+    folder.check_holds_models()
     if not (finished := [model for model in folder.models if folder.seeds(model)]):
         raise InputError(
             f"{folder.path} has no finished model to take the windows from. Run its sweep to the end."

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from jaxfault.results.folder import ENSEMBLE, Draft, SweepFolder
+from jaxfault.results.folder import ENSEMBLE, SweepFolder
 from jaxfault.results.predictions import Truth, as_records, pool_members
-from jaxfault.results.scores import PROMISED, score_predictions
+from jaxfault.results.scores import PROMISED, score_predictions, validation_scores
+from jaxfault.results.unfinished import Draft
 from jaxfault.stats import fit_temperature
 
 ENSEMBLE_BLOCK = 4096
@@ -20,21 +21,27 @@ class Ledger:
 
     def __init__(self, folder: SweepFolder, model: str, truth: Truth, environment: Mapping[str, str]) -> None:
         self.folder, self.model, self.truth, self.environment = folder, model, truth, environment
+        self.data, self.protocol = (folder.manifest[part] for part in ("data", "protocol"))
+
+    def score(self, draft: Draft, split: str, temperature: float) -> dict[str, Any]:
+        """Of predictions for the test windows."""
+        classes, normal = self.data["classes"], self.data["normal"]
+        return score_predictions(self.truth, draft.predictions(split), temperature, classes, normal)
 
     def temperature(self, draft: Draft) -> float:
         return fit_temperature(self.truth.validation_labels, draft.predictions("validation")["logits"])
 
     def finish(self, draft: Draft, facts: dict[str, Any], temperature: float | None, **more: Any) -> None:
         """Score a draft's test predictions and make it final. A diverged seed has no temperature."""
-        data, protocol = (self.folder.manifest[part] for part in ("data", "protocol"))
         result: dict[str, Any] = {"metrics": dict.fromkeys(PROMISED)}
         if temperature is not None:
-            records = draft.predictions("test")
-            result = score_predictions(self.truth, records, temperature, data["classes"], data["normal"])
+            result = self.score(draft, "test", temperature)
+            records = draft.predictions("validation")
+            result["metrics"] |= validation_scores(self.truth.validation_labels, records["logits"])
             del records  # Windows cannot rename a folder that holds a mapped file
         head = {"status": "diverged" if temperature is None else "ok", "params": facts["params"]}
         metrics = head | result["metrics"] | {name: facts[name] for name in facts if name not in head}
-        stamps = {"quick": protocol["quick"], "leaky": protocol["split"] != "runs"}
+        stamps = {"quick": self.protocol["quick"], "leaky": self.protocol["split"] != "runs"}
         draft.finish(result | {"metrics": metrics, "stamps": stamps, "environment": self.environment} | more)
 
     def record(self, seed: int, validation: Logits, test: Logits, facts: dict[str, Any]) -> None:

@@ -41,15 +41,25 @@ def reopen(folder: SweepFolder | str | Path, model: str | Model | None = None, d
     `data` says where the sweep's data is now, if it has moved or was never in a file.
     """
     folder = SweepFolder(folder)
-    own = get_model(model) if isinstance(model, str) and names_a_file(model) else model
-    name = folder.find_model(own.name if isinstance(own, Model) else own)
-    restored = restore_model(name, folder.manifest["models"][name], own if isinstance(own, Model) else None)
-    if not (seeds := folder.good_seeds(name)):
+    folder.check_holds_models()
+    restored = stored_model(folder, model)
+    if not restored.is_flax:
+        raise InputError(
+            f"{restored.name} is not a Flax network, so only its predictions were kept. Choose another."
+        )
+    if not (seeds := folder.good_seeds(name := restored.name)):
         raise InputError(f"{folder.path} has no finished seed of {name}. Run its sweep to the end.")
-    windows = reload_windows(folder, restored.recipe.window, data)
+    windows = reload_windows(folder, name, data)
     check_same_code(folder, restored, windows)
     variables = stacked_variables([folder.weights(name, seed) for seed in seeds])
     return Reopened(folder, restored, windows, seeds, variables)
+
+
+def stored_model(folder: SweepFolder, model: str | Model | None) -> Model:
+    """One of the folder's models, with the settings that it was trained with."""
+    own = get_model(model) if isinstance(model, str) and names_a_file(model) else model
+    name = folder.find_model(own.name if isinstance(own, Model) else own)
+    return restore_model(name, folder.manifest["models"][name], own if isinstance(own, Model) else None)
 
 
 def stacked_variables(weights: list[dict[str, np.ndarray]]) -> Variables:

@@ -3,21 +3,19 @@
 from collections.abc import Callable
 from contextlib import closing
 from operator import itemgetter
+from typing import Any
 
 import jax
 import numpy as np
 from flax.traverse_util import flatten_dict
 
-from jaxfault.data import Windows
-from jaxfault.experiment.evaluation import Trained, evaluate
 from jaxfault.experiment.ledger import Ledger
+from jaxfault.experiment.predictions import Trained, predict_and_save
 from jaxfault.experiment.reopen import stacked_variables
-from jaxfault.models import Model
 from jaxfault.results.folder import SweepFolder
-from jaxfault.training import checkpoints
 from jaxfault.training.forward import Variables
 from jaxfault.training.loop import SeedGroup
-from jaxfault.training.placement import Mapping, synchronise
+from jaxfault.training.placement import synchronise
 from jaxfault.training.precision import precision_used
 from jaxfault.training.prediction import Member
 from jaxfault.training.progress import Progress
@@ -38,23 +36,13 @@ def pending_groups(folder: SweepFolder, model: str, seeds: list[int]) -> list[li
     return begun + [fresh[start : start + size] for start in range(0, len(fresh), size)]
 
 
-def train_group(
-    model: Model,
-    windows: Windows,
-    fitted: Variables,
-    seeds: list[int],
-    ledger: Ledger,
-    mapping: Mapping,
-    tell: Tell,
-) -> None:
-    folder, group = ledger.folder, SeedGroup(model, windows, seeds, mapping)
-    precision = precision_used(model.recipe)
+def train_group(group: SeedGroup, fitted: Variables, ledger: Ledger, tell: Tell) -> None:
+    model, seeds, precision = group.model, group.seeds.tolist(), precision_used(group.recipe)
+    place = ledger.folder.group(model.name, seeds)
     if jax.process_index() == 0:
-        folder.begin_group(model.name, seeds)
-        folder.note_precision(model.name, seeds, precision)
+        place.begin(precision)
     synchronise()
-    place = folder.group_folder(model.name, seeds)
-    step, state = checkpoints.restore(place, group.start(fitted))
+    step, state = group.restore(place.path, fitted)
     params = sum(leaf[0].size for leaf in jax.tree.leaves(state.best["params"]))
     if tell:
         resuming = f", resuming at step {step:,}" if step else ""
@@ -67,52 +55,53 @@ def train_group(
     )
     done = group.cost_from(0) - group.cost_from(step)
     with closing(Progress(model.name, total, done, show=bool(tell), advice=advice)) as progress:
-        state = group.train(step, state, place, progress)
+        steps_before = state.learner.step.sum()
+        state, seconds = group.train(step, state, place.path, progress)
+        # After a resume, the steps of earlier commands are taken to have cost what these did.
+        seconds_a_step = seconds / (int(state.learner.step.sum() - steps_before) or np.nan)
         each = (jax.tree.map(itemgetter(i), state) for i in range(len(seeds)))
-        precisions = folder.precisions(model.name, seeds)
-        trained = [_trained(own, group, params, precisions) for own in each]
-        members = group.placement.scatter(Member(state.seed, state.best, ~state.diverged))
-        evaluate(group, members, trained, ledger, progress)
+        trained = [_trained(own, group, params, place.precisions(), seconds_a_step) for own in each]
+        members = group.placement.scatter(Member(state.seed, state.best, ~state.diverged, state.traced))
+        predict_and_save(group, members, trained, ledger, progress)
     if jax.process_index() == 0:
-        folder.end_group(model.name, seeds)
+        place.end()
 
 
-def borrow_group(
-    model: Model,
-    source: str,
-    windows: Windows,
-    seeds: list[int],
-    ledger: Ledger,
-    mapping: Mapping,
-    tell: Tell,
-) -> None:
-    """Evaluate `model` with the weights and temperatures of the finished model `source`."""
-    group, trained = SeedGroup(model, windows, seeds, mapping), []
+def borrow_group(group: SeedGroup, source: str, ledger: Ledger, tell: Tell) -> None:
+    """Evaluate a model with the weights and temperatures of the finished model `source`."""
+    model, seeds, trained = group.model, group.seeds.tolist(), []
     for seed in seeds:
         metrics = ledger.folder.result(source, seed)["metrics"]
-        facts = {name: metrics[name] for name in ("params", "steps", "best_step")}
+        facts = {name: metrics.get(name) for name in ("params", "steps", "best_step", "train_seconds")}
         weights = ledger.folder.weights(source, seed)
         trained.append(
             Trained(seed, weights, metrics["status"] != "ok", facts, {}, metrics.get("temperature"))
         )
     variables = stacked_variables([seed.weights for seed in trained])
     members = group.placement.scatter(
-        Member(group.seeds, variables, np.array([not seed.diverged for seed in trained]))
+        Member(group.seeds, variables, np.array([not seed.diverged for seed in trained]), group.traced)
     )
     total = group.cost(0, len(group.validation) + len(ledger.truth.at))
     with closing(Progress(model.name, total, show=bool(tell))) as progress:
         group.compile_prediction(members, model.recipe.mc_passes)
         progress.begin()
-        evaluate(group, members, trained, ledger, progress)
+        predict_and_save(group, members, trained, ledger, progress)
 
 
-def _trained(state: SeedState, group: SeedGroup, params: int, precisions: list[str]) -> Trained:
+def _trained(
+    state: SeedState, group: SeedGroup, params: int, precisions: list[str], seconds_a_step: float
+) -> Trained:
     plan, steps = group.plan, int(state.learner.step)
     history = [
         {"step": step, "epoch": step / plan.steps_per_epoch} | dict(zip(HISTORY, row.tolist(), strict=True))
-        for step, row in zip(plan.checks, state.history, strict=True)
+        for step, row in zip(plan.checks.tolist(), state.history, strict=True)
         if step <= steps
     ]
-    facts = {"params": params, "steps": steps, "best_step": plan.checks[int(state.best_check)]}
+    facts: dict[str, Any] = {
+        "params": params,
+        "steps": steps,
+        "best_step": int(plan.checks[state.best_check]),
+    }
+    facts["train_seconds"] = float(steps * seconds_a_step)
     weights, record = flatten_dict(state.best, sep="/"), {"history": history, "trained_in": precisions}
     return Trained(int(state.seed), weights, bool(state.diverged), facts, record)

@@ -17,6 +17,7 @@ from jaxfault.models.own import names_a_file
 
 PACKAGE = Path(__file__).parents[1]
 BUILT_IN = next(folder for folder in (PACKAGE / "sweeps", PACKAGE.parent / "sweeps") if folder.is_dir())
+TRIALS = 64  # of a search that is given no number
 LENGTHS = ("epochs", "steps")
 KEYS: dict[str, Any] = {
     "models": str | list[str | dict[str, Any]],
@@ -29,6 +30,11 @@ KEYS: dict[str, Any] = {
     "settings": dict[str, Any],
     "grid": dict[str, Any],
     "reading": dict[str, Any],
+    "folds": int,
+    "fold": int,
+    "trials": int,
+    "parallel": int,
+    "space": dict[str, Any],
 }
 
 
@@ -37,7 +43,8 @@ class Study:
     """`settings` reach each model that has them, and `grid` makes a configuration of each of its points.
 
     `seeds` is a count or the seeds' numbers. `data` and the `reading` options are those of `load`.
-    `reference` is the model that reports test the others against.
+    `reference` is the model that reports test the others against. `folds` cross-validates, and `fold`
+    trains one of those folds alone. With `trials` or a `space`, each model is tuned before its seeds train.
     """
 
     models: Choice | Iterable[Choice] = "ctkan"
@@ -50,6 +57,16 @@ class Study:
     settings: Mapping[str, Any] = field(default_factory=dict)
     grid: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     reading: Mapping[str, Any] = field(default_factory=dict)
+    folds: int | None = None
+    fold: int | None = None
+    trials: int | None = None
+    parallel: int = 8  # trials that train side by side; fixed, so that a search is the same on any device
+    space: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def is_tuned(self) -> bool:
+        has_own_space = any(isinstance(m, Mapping) and m.get("space") for m in as_choices(self.models))
+        return self.trials is not None or bool(self.space) or has_own_space
 
     def changed(self, **options: Any) -> "Study":
         """With these options over its own. `epochs` and `window` are settings, and None changes nothing."""
@@ -57,9 +74,9 @@ class Study:
         settings = dict(given.pop("settings", {})) | {
             k: given.pop(k) for k in ("epochs", "window") if k in given
         }
-        grid = dict(given.pop("grid", {}))
+        grid, space = dict(given.pop("grid", {})), dict(given.pop("space", {}))
         reading = dict(given.pop("reading", {})) | {k: given.pop(k) for k in list(given) if k not in KEYS}
-        overruled = {*settings, *grid}
+        overruled = {*settings, *grid, *space}
         if given.get("quick") or overruled & set(LENGTHS):
             overruled.update(LENGTHS)
             given.setdefault("quick", self.quick and "epochs" not in {*settings, *grid})
@@ -76,6 +93,7 @@ class Study:
             **given,
             settings=kept(self.settings) | settings,
             grid=kept(self.grid) | grid,
+            space=kept(self.space) | space,
             reading={**self.reading, **reading},
         )
 
@@ -114,7 +132,7 @@ def _study(written: dict[str, Any], folder: Path) -> Study:
             msgspec.convert(value, KEYS[key])
         except msgspec.ValidationError as error:
             raise InputError(f"{key} cannot be {value!r}. {error}.") from None
-    for table in ("settings", "grid", "reading"):
+    for table in ("settings", "grid", "space", "reading"):
         values[table] = _with_paths(_keyed(values.get(table, {})), folder)
         for key in values[table].keys() & KEYS.keys() - {"grid"}:
             raise InputError(f"{key} stands under [{table}]. Move it above the first heading.")

@@ -1,128 +1,99 @@
-"""The main job."""
+"""The main job: every seed of every model, in every fold."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import nullcontext
-from pathlib import Path
-from typing import Any
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 
 import jax
 
 from jaxfault.data.sources import SIMULATED
 from jaxfault.errors import InputError
-from jaxfault.experiment.choices import Choice
 from jaxfault.experiment.classic import ClassicFit
 from jaxfault.experiment.ledger import Ledger
 from jaxfault.experiment.preparation import Preparation
 from jaxfault.experiment.seeds import borrow_group, pending_groups, train_group
-from jaxfault.experiment.study import Study, read_study
+from jaxfault.experiment.tuning.tuner import tuned
 from jaxfault.models import Model
-from jaxfault.progress import say
 from jaxfault.results.folder import SweepFolder
+from jaxfault.results.manifest import Manifest
 from jaxfault.results.predictions import make_truth
 from jaxfault.runtime import environment
 from jaxfault.training import placement
+from jaxfault.training.loop import SeedGroup
+
+OF_ONE_SPLIT = ("few-events", "blocks")  # findings that would mislead as findings of all folds
 
 
-class PartlyFailed(InputError):
-    """Some configurations failed. The others' results are in `folder`."""
-
-    def __init__(self, message: str, folder: SweepFolder) -> None:
-        super().__init__(message)
-        self.folder = folder
-
-
-def run_sweep(
-    models: Choice | Iterable[Choice] = "ctkan",
-    data: Any = "sim-ricker",
-    *,
-    seeds: int | Iterable[int] = 10,
-    out: str | Path | None = None,
-    epochs: int | None = None,
-    window: int | None = None,
-    quick: bool = False,
-    settings: Mapping[str, Any] | None = None,
-    grid: Mapping[str, Sequence[Any]] | None = None,
-    split: str = "runs",
-    reference: str | None = None,
-    mapping: placement.Mapping = "auto",
-    progress: bool = True,
-    report: bool = True,
-    **reading: Any,
-) -> SweepFolder:
-    """Train every seed of every model on one split of `data`, and save the results and their report in `out`.
-
-    Calling it again resumes or extends the folder. `data` and the `reading` options are those of `load`.
-    `seeds` is a count or the seeds' numbers. `settings` change the recipe or network of each model that
-    has them, and `grid` lists values to try for some. `mapping` chooses between `vmap` and a `loop` over a
-    device's seeds, for speed alone.
-    """
-    given = {name: value for name, value in {"epochs": epochs, "window": window}.items() if value is not None}
-    study = Study(
-        models, data, seeds, out, quick, split, reference, {**(settings or {}), **given}, grid or {}, reading
-    )
-    return run_study(study, mapping=mapping, progress=progress, report=report)
+def train_all(first: Preparation, mapping: placement.Mapping) -> dict[str, Exception]:
+    """Fill the study's folder, and return why any configuration failed."""
+    if first.root is first.folder:
+        return _train_split(first, mapping)
+    failures: dict[str, Exception] = {}
+    with _writing(first.root, manifest_of_folds(first.manifest()), first, failures):
+        for sweep in first.folds():
+            failures |= _train_split(sweep, mapping)
+            if jax.process_index() == 0:
+                first.root.write_tables()
+    return failures
 
 
-def run_study(
-    study: Study | str | Path,
-    *,
-    mapping: placement.Mapping = "auto",
-    progress: bool = True,
-    report: bool = True,
-    **changes: Any,
-) -> SweepFolder:
-    """Run a `Study`, a TOML file or a built-in study, with any options of `run_sweep` over its own.
+def manifest_of_folds(first: Manifest) -> Manifest:
+    """That of a whole cross-validation, from its first fold's."""
+    data = first["data"] | {
+        "fingerprint": hashlib.sha256(f"folds {first['data']['fingerprint']}".encode()).hexdigest(),
+        "findings": [own for own in first["data"]["findings"] if own["kind"] not in OF_ONE_SPLIT],
+    }
+    return first | {"data": data, "protocol": first["protocol"] | {"fold": None}}
 
-    If a configuration fails, the others run to their end before `PartlyFailed` is raised.
-    """
-    placement.check_mapping(mapping)
+
+@contextmanager
+def _writing(
+    folder: SweepFolder, manifest: Manifest, sweep: Preparation, failures: dict[str, Exception]
+) -> Iterator[None]:
     writes = jax.process_index() == 0
-    study = (study if isinstance(study, Study) else read_study(study)).changed(**changes)
-    sweep = Preparation(study, say if progress and writes else None)
-    folder = sweep.folder
-    with folder.writing(sweep.data_record(), sweep.protocol, sweep.identities()) if writes else nullcontext():
+    with folder.writing(manifest) if writes else nullcontext():
+        if writes and manifest["data"]["source"] in SIMULATED:
+            folder.keep_readings(sweep.dataset)
+        yield
+        if writes:
+            reasons = {name: str(error) for name, error in failures.items()}
+            folder.conclude([model.name for model in sweep.chosen], reasons, sweep.reference)
+    placement.synchronise()
+
+
+def _train_split(sweep: Preparation, mapping: placement.Mapping) -> dict[str, Exception]:
+    with _writing(sweep.folder, sweep.manifest(), sweep, sweep.failures):
         if sweep.tell:
             sweep.tell(sweep.introduction())
-        if writes and folder.manifest["data"]["source"] in SIMULATED:
-            folder.keep_readings(sweep.dataset)
         for model in sweep.models:
             with sweep.contained(model):
                 _finish_model(sweep, model, mapping)
-            if writes:
-                folder.write_tables()
-        failures = {name: str(error) for name, error in sweep.failures.items()}
-        if writes:
-            folder.conclude([model.name for model in sweep.chosen], failures, sweep.reference)
-            if report and any(map(folder.good_seeds, folder.models)):
-                from jaxfault.report.page import write_report  # Matplotlib is slow to import
-
-                page = write_report(folder)
-                if sweep.tell:
-                    sweep.tell(f"The report is {page}")
-    placement.synchronise()
-    if failures:
-        kept = f"The other results are in {folder.path}, and the same command tries only what failed."
-        message = "\n".join([*failures.values(), *[kept] * bool(sweep.models)])
-        raise PartlyFailed(message, folder) from next(iter(sweep.failures.values())).__cause__
-    return folder
+            if jax.process_index() == 0:
+                sweep.folder.write_tables()
+                sweep.folder.write_best(sweep.seeds)
+    return sweep.failures
 
 
 def _finish_model(sweep: Preparation, model: Model, mapping: placement.Mapping) -> None:
-    folder, windows, writes = sweep.folder, sweep.windows(model), jax.process_index() == 0
     if model.weights_from and model.weights_from.name in sweep.failures:
         raise InputError(f"It needs the weights of {model.weights_from.name}.")
-    ledger = Ledger(folder, model.name, make_truth(windows, model.recipe.stride), environment())
+    if model.name in sweep.searches:
+        model = tuned(sweep, model, mapping)
+    folder, windows, writes = sweep.folder, sweep.windows(model), jax.process_index() == 0
     if writes:
-        folder.save_windows(model.name, ledger.truth, windows.mean, windows.scale)
+        folder.save_windows(model.name, make_truth(windows, model.recipe.stride), windows.mean, windows.scale)
     placement.synchronise()
+    ledger = Ledger(folder, model.name, folder.truth(model.name), environment())
     groups = pending_groups(folder, model.name, sweep.seeds)
     placement.synchronise()
-    for group in groups:
-        if model.weights_from:
-            borrow_group(model, model.weights_from.name, windows, group, ledger, mapping, sweep.tell)
-        elif model.is_flax:
-            train_group(model, windows, sweep.fitted(model), group, ledger, mapping, sweep.tell)
+    for seeds in groups:
+        if model.is_flax:
+            group = SeedGroup(model, windows, seeds, mapping, sweep.shared.programs)
+            if model.weights_from:
+                borrow_group(group, model.weights_from.name, ledger, sweep.tell)
+            else:
+                train_group(group, sweep.fitted(model), ledger, sweep.tell)
         elif writes:
-            ClassicFit(model, windows).train(group, ledger, bool(sweep.tell))
+            ClassicFit(model, windows).train(seeds, ledger, bool(sweep.tell))
     if writes:
         ledger.pool_seeds()

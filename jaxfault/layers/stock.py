@@ -41,6 +41,19 @@ def shifted_convolution(
     return stored(jnp.moveaxis(stored(products), 0, 1).reshape(*copies[0].shape[:-1], -1))
 
 
+def _traced_dropout(
+    layer: nn.Dropout, inputs: Array, deterministic: bool | None = None, rng: Any = None
+) -> Array:
+    """Flax's layer branches on its rate, so it cannot take a traced one. This draws the same mask."""
+    if nn.merge_param("deterministic", layer.deterministic, deterministic):
+        return inputs
+    shape = np.array(inputs.shape)
+    shape[list(layer.broadcast_dims)] = 1
+    key = layer.make_rng(layer.rng_collection) if rng is None else rng
+    kept = jax.random.bernoulli(key, 1 - layer.rate, tuple(shape))
+    return jnp.where(kept, inputs / (1 - layer.rate), 0).astype(inputs.dtype)
+
+
 def adapt_stock_layers(method: Callable[..., Any], args: tuple, kwargs: dict, context: Any) -> Any:
     """An interceptor for `nn.intercept_methods`."""
     module = context.module
@@ -49,6 +62,8 @@ def adapt_stock_layers(method: Callable[..., Any], args: tuple, kwargs: dict, co
     if isinstance(module, nn.Dropout) and module.has_rng("mc_dropout"):
         # It acts in a Monte Carlo pass although `train` is False, which keeps BatchNorm frozen.
         return thinned(args[0] if args else kwargs["inputs"], module.rate, module.make_rng("mc_dropout"), 0)
+    if isinstance(module, nn.Dropout) and isinstance(module.rate, jax.Array):
+        return _traced_dropout(module, *args, **kwargs)
     if isinstance(module, nn.Conv) and module.conv_general_dilated is None and on_cpu():
         # Inside a compiled loop, XLA's own convolution takes a path fifty times as slow for its gradient.
         object.__setattr__(module, "conv_general_dilated", shifted_convolution)

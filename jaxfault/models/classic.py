@@ -41,24 +41,31 @@ class Classic:
 @dataclass(frozen=True)
 class RandomForest(Classic):
     trees: Size = 100
+    leaf_windows: Count = 1  # the fewest training windows in a leaf
 
     least_probability: ClassVar[float] = 1e-4  # a class that no tree votes for is not impossible
 
     def estimator(self, seed: int) -> Any:
         from sklearn.ensemble import RandomForestClassifier
 
-        return RandomForestClassifier(self.trees, random_state=seed, n_jobs=-1)
+        return RandomForestClassifier(
+            self.trees, min_samples_leaf=self.leaf_windows, random_state=seed, n_jobs=-1
+        )
 
 
 @dataclass(frozen=True)
 class BoostedTrees(Classic):
     rounds: Size = 100
+    step_size: Annotated[float, Meta(gt=0, le=1)] = 0.1  # scikit-learn's learning rate
+    leaves: Annotated[int, Meta(ge=2, le=16_384)] = 31
 
     def estimator(self, seed: int) -> Any:
         from sklearn.ensemble import HistGradientBoostingClassifier
 
         return HistGradientBoostingClassifier(
             max_iter=self.rounds,
+            learning_rate=self.step_size,
+            max_leaf_nodes=self.leaves,
             max_features=0.3,  # the only thing that the seed decides
             max_bins=63,
             l2_regularization=1.0,

@@ -14,11 +14,14 @@ Batch = Float[Array, "batch time sensor"]
 Logits = Float[Array, "batch class"]
 Features = Float[Array, "feature batch"]
 Small = Annotated[int, Meta(ge=1, le=255)]
+AttentionWidth = Annotated[int, Meta(ge=8, le=16_384, multiple_of=8)]  # it is shared out over eight heads
 
 
-def cnn_encoder(windows: Batch, kernel_size: int, train: bool) -> Float[Array, "feature time batch"]:
-    x = ResidualBlock(128, kernel_size)(windows.T, train)
-    return ResidualBlock(128, kernel_size)(x, train)
+def cnn_encoder(
+    windows: Batch, width: int, kernel_size: int, train: bool
+) -> Float[Array, "feature time batch"]:
+    x = ResidualBlock(width, kernel_size)(windows.T, train)
+    return ResidualBlock(width, kernel_size)(x, train)
 
 
 def shown(network: nn.Module, features: Features) -> Features:
@@ -43,10 +46,13 @@ class CTKAN(nn.Module):
     dropout: Share = 0.1
     grid: Small = 5
     span: Positive = 3.0
+    width: AttentionWidth = 128
 
     @nn.compact
     def __call__(self, windows: Batch, train: bool) -> Logits:
-        x = TransformerEncoder(dropout=self.dropout)(cnn_encoder(windows, self.kernel_size, train))
+        x = TransformerEncoder(dropout=self.dropout)(
+            cnn_encoder(windows, self.width, self.kernel_size, train)
+        )
         return kan_head(shown(self, LayerNorm()(x.mean(1))), self.grid, self.span, self.classes)
 
 
@@ -55,10 +61,13 @@ class CNNTransformerMLP(nn.Module):
     kernel_size: Small = 3
     dropout: Share = 0.1
     hidden: Size = 128
+    width: AttentionWidth = 128
 
     @nn.compact
     def __call__(self, windows: Batch, train: bool) -> Logits:
-        x = TransformerEncoder(dropout=self.dropout)(cnn_encoder(windows, self.kernel_size, train))
+        x = TransformerEncoder(dropout=self.dropout)(
+            cnn_encoder(windows, self.width, self.kernel_size, train)
+        )
         return mlp_head(shown(self, LayerNorm()(x.mean(1))), self.hidden, self.classes)
 
 
@@ -67,10 +76,11 @@ class CNNKAN(nn.Module):
     kernel_size: Small = 3
     grid: Small = 5
     span: Positive = 3.0
+    width: Size = 128
 
     @nn.compact
     def __call__(self, windows: Batch, train: bool) -> Logits:
-        x = cnn_encoder(windows, self.kernel_size, train)
+        x = cnn_encoder(windows, self.width, self.kernel_size, train)
         return kan_head(shown(self, LayerNorm()(x.mean(1))), self.grid, self.span, self.classes)
 
 
@@ -78,10 +88,11 @@ class CNN1D(nn.Module):
     classes: int
     kernel_size: Small = 3
     hidden: Size = 128
+    width: Size = 128
 
     @nn.compact
     def __call__(self, windows: Batch, train: bool) -> Logits:
-        x = cnn_encoder(windows, self.kernel_size, train)
+        x = cnn_encoder(windows, self.width, self.kernel_size, train)
         return mlp_head(shown(self, x.mean(1)), self.hidden, self.classes)
 
 
@@ -101,8 +112,9 @@ class StackedBiLSTM(nn.Module):
 class Transformer(nn.Module):
     classes: int
     dropout: Share = 0.1
+    width: AttentionWidth = 64
 
     @nn.compact
     def __call__(self, windows: Batch, train: bool) -> Logits:
-        x = TransformerEncoder(dropout=self.dropout)(Dense(64)(windows.T))
+        x = TransformerEncoder(dropout=self.dropout)(Dense(self.width)(windows.T))
         return Dense(self.classes)(x.mean(1)).T

@@ -21,7 +21,14 @@ from jaxfault.models.front_end import BehindFrontEnd
 from jaxfault.models.recipe import Recipe
 
 QUICK_STRIDE = 10
-CLASSIC_RECIPE = ("window", "front_end", "knee", "stride")  # all that a scikit-learn model has use for
+USUAL_SPACE = {"learning_rate": "1e-4..1e-2", "weight_decay": "1e-6..1e-2"}
+WINDOW_SETTINGS = ("window", "train_runs", "rare_class", "rare_share")  # which choose the training windows
+CLASSIC_RECIPE = (
+    *WINDOW_SETTINGS,
+    "front_end",
+    "knee",
+    "stride",
+)  # all that a scikit-learn model has use for
 
 
 class Outputs(NamedTuple):
@@ -56,6 +63,7 @@ class Model:
     description: str = ""
     weights_from: "Model | None" = None  # evaluate that model's weights and temperature, and train nothing
     origin: str = ""  # what `get_model` found it by
+    space: Mapping[str, Any] | None = None  # what `tune` searches, if it is told nothing else
 
     def __post_init__(self) -> None:
         if not (isinstance(self.network, type) and issubclass(self.network, nn.Module | Classic)):
@@ -75,6 +83,10 @@ class Model:
     def is_own(self) -> bool:
         """Whether the network is a user's, whose code no folder or bundle holds."""
         return not self.network.__module__.startswith("jaxfault.")
+
+    @property
+    def search_space(self) -> Mapping[str, Any]:
+        return (USUAL_SPACE if self.is_flax else {}) if self.space is None else self.space
 
     def build(self, classes: int) -> Any:
         network = self.network(classes=classes, **self.options)
@@ -130,10 +142,17 @@ class Model:
         values = {name: _convert(known[name], value) for name, value in changed.items()}
         source = self.weights_from
         return replace(
-            self,
-            recipe=replace(self.recipe, **{k: v for k, v in values.items() if k in recipe_fields}),
-            options={**self.options, **{k: v for k, v in values.items() if k not in recipe_fields}},
+            self.with_values(values),
             weights_from=source and source.with_settings(**{"steps": now.get("steps")} | changed),
+        )
+
+    def with_values(self, values: Mapping[str, Any]) -> "Model":
+        """As `with_settings`, but unchecked, so that the values may be traced."""
+        in_recipe = self._recipe_fields()
+        return replace(
+            self,
+            recipe=replace(self.recipe, **{k: v for k, v in values.items() if k in in_recipe}),
+            options={**self.options, **{k: v for k, v in values.items() if k not in in_recipe}},
         )
 
     def quick(self) -> "Model":

@@ -28,6 +28,10 @@ class Recipe:
     quick_steps: Count = 300
     stride: Count = 1  # evaluate every n-th window
 
+    train_runs: CountOrOff = 0  # train on only the first so many runs or events of each class
+    rare_class: str = ""  # the class that `rare_share` thins, or "" for every fault
+    rare_share: Annotated[float, Meta(gt=0, le=1)] = 1.0  # the share of its training windows that is kept
+
     learning_rate: Positive = 1e-3
     schedule: Literal["epoch-cosine", "cosine"] = "epoch-cosine"  # stepped each epoch, or each step
     warmup: Share = 0.0  # the share of the steps over which the learning rate rises

@@ -6,8 +6,31 @@ from typing import Any
 
 from jaxfault.errors import InputError, unknown_name
 from jaxfault.models import classic, ctkan, departure, sau_pga
-from jaxfault.models.model import Model
+from jaxfault.models.model import USUAL_SPACE, Model
 from jaxfault.models.own import model_from_file, names_a_file
+
+_ADAMW = {"learning_rate": "1e-4..1e-2", "weight_decay": "1e-4..0.3", "dropout": "0..0.5"}
+DEFAULT_SPACES: dict[type, dict[str, Any]] = {
+    ctkan.CTKAN: USUAL_SPACE | {"dropout": "0..0.3", "width": [32, 64, 128]},
+    ctkan.CNNTransformerMLP: USUAL_SPACE | {"dropout": "0..0.3", "width": [32, 64, 128]},
+    ctkan.Transformer: USUAL_SPACE | {"dropout": "0..0.3", "width": [32, 64, 128]},
+    ctkan.CNNKAN: USUAL_SPACE | {"width": [32, 64, 128]},
+    ctkan.CNN1D: USUAL_SPACE | {"width": [32, 64, 128]},
+    ctkan.StackedBiLSTM: USUAL_SPACE | {"hidden": [32, 64, 128]},
+    sau_pga.SAUPGA: _ADAMW | {"hidden": [32, 64, 128]},
+    sau_pga.CNNLSTM: _ADAMW | {"hidden": [32, 64, 128]},
+    sau_pga.MLP: _ADAMW | {"hidden": [64, 128, 256]},
+    departure.DepartureNet: {
+        "learning_rate": "3e-4..3e-2",
+        "weight_decay": "1e-3..1",
+        "dropout": "0..0.6",
+        "sparsity": "1e-5..3e-2",
+        "channels": [16, 32, 64],
+    },
+    classic.RandomForest: {"trees": [100, 300], "leaf_windows": "1..100"},
+    classic.BoostedTrees: {"step_size": "0.02..0.3", "leaves": "4..64", "rounds": [50, 100, 200]},
+    classic.QDA: {"shrinkage": "1e-6..1"},
+}
 
 _SAU_PGA = Model(
     "sau-pga",
@@ -15,6 +38,7 @@ _SAU_PGA = Model(
     sau_pga.RECIPE,
     description="Prior-guided sensor attention, CNN, BiLSTM and attention over time",
     origin="sau-pga",
+    space=DEFAULT_SPACES[sau_pga.SAUPGA],
 )
 _BASELINE_RECIPE = replace(sau_pga.RECIPE, variance_penalty=0.0, attention_penalty=0.0, mc_passes=0)
 
@@ -26,7 +50,7 @@ def _variant(name: str, change: str, **settings: Any) -> Model:
 
 
 MODELS = {
-    model.name: replace(model, origin=model.name)
+    model.name: replace(model, origin=model.name, space=DEFAULT_SPACES[model.network])
     for model in (
         Model("ctkan", ctkan.CTKAN, description="Residual CNN, Transformer encoder and KAN head"),
         Model("cnn1d", ctkan.CNN1D, description="Residual CNN and MLP head"),
@@ -88,11 +112,11 @@ def get_model(name: str) -> Model:
 
 
 def restore_model(name: str, identity: Mapping[str, Any], own: Model | None = None) -> Model:
-    """The Flax model whose `identity` was stored. No code is stored, so a user's network comes from `own`."""
+    """The model whose `identity` was stored. No code is stored, so a user's network comes from `own`."""
     network, kind = identity["network"], identity["network_kind"]
-    if kind not in ("built-in", "own"):
-        raise InputError(f"{name} is not a Flax network, so only its predictions were kept. Choose another.")
-    if kind == "built-in":
+    if kind == "imported":
+        raise InputError(f"{name} was trained elsewhere, so only its predictions were kept. Choose another.")
+    if kind != "own" and "code" not in identity:
         own = next((model for model in MODELS.values() if model.network.__name__ == network), None)
         if own is None:
             raise InputError(

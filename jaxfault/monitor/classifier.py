@@ -43,7 +43,9 @@ class Classifier:
             beliefs["fault_probability"] = np.exp(-np.logaddexp(0, -log_odds))
             statistics = np.stack([log_odds, self.profiles.distance(features, self.normal)], 1)
         doubtful = beliefs["confidence"] < self.settings.review_below
-        return Verdicts(statistics, likeliest, self.profiles.is_novel(features, likeliest), doubtful, beliefs)
+        return Verdicts(
+            statistics, likeliest, self.profiles.novelty(features, likeliest) > 1, doubtful, beliefs
+        )
 
     def contributions(self, windows: Batch) -> Float[np.ndarray, "window sensor"]:
         return self.profiles.contributions(windows)

@@ -22,6 +22,7 @@ from jaxfault.data.split.assign import HELD_OUT
 from jaxfault.data.split.windows import FARTHEST, scaling
 from jaxfault.errors import InputError
 from jaxfault.experiment.choices import choose_models, choose_seeds
+from jaxfault.experiment.scarcity import with_less_training
 from jaxfault.models import Model
 from jaxfault.monitor.detector import WINDOWS_AT_ONCE, Batch
 from jaxfault.monitor.ensemble import Ensemble
@@ -72,11 +73,11 @@ class FaultClassifier(ClassifierMixin, BaseEstimator):
 
         self.classes_, self.shape_, self.n_features_in_ = classes, windows.shape[1:], np.shape(X)[1]
         self.mean_, self.scale_ = scaling(blocks(windows[~held_out].reshape(-1, windows.shape[2])), ())
-        data = self._as_training_data(windows, labels, held_out)
+        data = with_less_training(self._as_training_data(windows, labels, held_out), model.settings)
         group = SeedGroup(model.weights_from or model, data, seeds)
         with TemporaryDirectory() as checkpoints:
             state = group.start(fitted_constants(model, data))
-            state = group.train(0, state, Path(checkpoints), Progress(model.name, 1, show=False))
+            state, _ = group.train(0, state, Path(checkpoints), Progress(model.name, 1, show=False))
         if not (good := ~np.asarray(state.diverged)).any():
             raise InputError("Every seed diverged. Lower learning_rate in `settings`.")
         self.model_, self.seeds_ = model, np.array(seeds)[good].tolist()

@@ -10,12 +10,9 @@ from typing import Any
 import jax
 import numpy as np
 from flax.traverse_util import flatten_dict
-from jaxtyping import Int
 from scipy.special import softmax
 
 from jaxfault.data import Windows
-from jaxfault.data.align.grid import is_one_period
-from jaxfault.data.parse.times import TimeFormat
 from jaxfault.data.split.sharing import row_hashes, shared_rows
 from jaxfault.errors import InputError
 from jaxfault.experiment.reopen import Reopened, reopen
@@ -25,10 +22,10 @@ from jaxfault.monitor.bundle import Bundle, Manifest, NetworkSettings, bundle_de
 from jaxfault.monitor.classifier import PROBE, PROFILES, WEIGHTS, Classifier
 from jaxfault.monitor.detector import Piece, windows_at
 from jaxfault.monitor.ensemble import Ensemble
-from jaxfault.monitor.intake import Intake, make_intake
+from jaxfault.monitor.intake import Intake
 from jaxfault.monitor.normal import normal_spans, unsettled
 from jaxfault.monitor.novelty import fit_profiles
-from jaxfault.monitor.readings import load_like
+from jaxfault.monitor.trained import intake_of, load_matching, unbroken
 from jaxfault.progress import progress_bar
 from jaxfault.results.folder import ENSEMBLE, Seed, SweepFolder
 from jaxfault.stats import class_scores, confusion_matrix, selective_risk
@@ -73,14 +70,7 @@ def export_bundle(
             "limits on. Train it with the default split."
         )
     settings, variables = _choose(trained, single, max_error)
-    intake = make_intake(
-        dataset,
-        windows.length,
-        windows.mean,
-        windows.scale,
-        _training_rows(windows),
-        record["data"]["reading"],
-    )
+    intake = intake_of(windows, record["data"]["reading"])
     series = np.delete(windows.series, settings.muted, 1) if settings.muted else windows.series
     profiles = fit_profiles(dataclasses.replace(windows, series=series))
     ensemble = Ensemble(trained.model, len(dataset.classes), settings.seeds, variables)
@@ -93,8 +83,8 @@ def export_bundle(
         ]
     else:
         ends = windows.validation[windows.labels[windows.validation] == dataset.normal]
-        history = [own[unsettled(len(own)) :] for own in _unbroken(windows.validation_pre_onset, windows)]
-        held_out = [(series, own) for own in (*_unbroken(ends, windows), *history)]
+        history = [own[unsettled(len(own)) :] for own in unbroken(windows.validation_pre_onset, windows)]
+        held_out = [(series, own) for own in (*unbroken(ends, windows), *history)]
         held_out += [] if normal is None else _more_normal(normal, span, intake, windows)
         held_out = _enough(held_out, AMPLE_ALARMS * day_of(intake.row_seconds)[0] / (false_alarms or 1))
         if not held_out:
@@ -147,32 +137,8 @@ def _choose(trained: Reopened, single: bool, max_error: float) -> tuple[NetworkS
     return settings, jax.tree.map(itemgetter(np.searchsorted(trained.seeds, seeds)), trained.variables)
 
 
-def _training_rows(windows: Windows) -> list[tuple[np.ndarray, bool]]:
-    """The raw readings of each unbroken stretch of training windows, and whether it is normal."""
-    ends, dataset = windows.train, windows.dataset
-    starts = np.cumsum([0] + [len(run.labels) for run in dataset.runs])
-    return [
-        (
-            dataset.runs[run].values[own[0] - starts[run] : own[-1] + 1 - starts[run]],
-            windows.labels[own[0]] == dataset.normal,
-        )
-        for own in _unbroken(ends, windows)
-        for run in [windows.run[own[0]]]
-    ]
-
-
-def _unbroken(ends: Int[np.ndarray, " window"], windows: Windows) -> list[np.ndarray]:
-    """Windows, in stretches of neighbours with one run and label."""
-    breaks = (np.diff(ends) != 1) | (np.diff(windows.run[ends]) != 0) | (np.diff(windows.labels[ends]) != 0)
-    return np.split(ends, np.flatnonzero(breaks) + 1) if len(ends) else []
-
-
 def _more_normal(source: Any, span: dict[str, Any], intake: Intake, windows: Windows) -> list[Piece]:
-    dataset = load_like(source, intake, span)
-    places = intake.places_in(dataset.sensors, dataset.name)
-    clock = TimeFormat(dataset.time_unit, dataset.dated)
-    if (period := intake.period_on(clock)) and dataset.period and not is_one_period(dataset.period / period):
-        raise intake.other_period(dataset.name, dataset.period / period, clock)
+    dataset, places = load_matching(source, intake, span)
     used = np.isfinite(windows.scale)
     mean, scale = windows.mean[None, used], windows.scale[None, used]
     raw = [

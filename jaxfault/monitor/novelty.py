@@ -6,7 +6,7 @@ A classifier must name a class, and is often surest far from all that it has see
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float, Int
 
 from jaxfault.data import Windows
 from jaxfault.models.normal_behaviour import LAGS, fit_normal_behaviour
@@ -53,12 +53,13 @@ class Profiles(NamedTuple):
         squares = self.sizes[label][None] - 2 * offsets @ self.examples[label].T
         return np.stack([self.distance(features, label), squares.min(1) + np.square(offsets).sum(1)], 1)
 
-    def is_novel(self, features: Features, labels: Int[np.ndarray, " window"]) -> Bool[np.ndarray, " window"]:
-        novel = np.zeros(len(labels), bool)
+    def novelty(self, features: Features, labels: Int[np.ndarray, " window"]) -> Float[np.ndarray, " window"]:
+        """How far each window is from the class that it is taken for, as a multiple of that class's limit."""
+        found = np.zeros(len(labels))
         for label in set(labels.tolist()):
             own = labels == label
-            novel[own] = (self.distances(features[own], label) > self.limits[label][None]).any(1)
-        return novel
+            found[own] = (self.distances(features[own], label) / self.limits[label].clip(1e-30)[None]).max(1)
+        return found
 
     def contributions(self, windows: Batch) -> Float[np.ndarray, "window sensor"]:
         """How far each sensor's features are from normal, in squared SDs."""

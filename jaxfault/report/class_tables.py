@@ -40,7 +40,7 @@ def hard_classes(subject: Subject) -> Table:
         for label, row in means.iterrows()
     ]
     numbers = scores.agg(["mean", "std"]).loc[classes].reset_index()
-    title = "F1 (%) of the hardest classes: mean ± SD over seeds"
+    title = f"F1 (%) of the hardest classes: mean ± SD over {'folds and ' * bool(subject.scores.folds)}seeds"
     return Table("hard-classes", title, ["Class", *_headings(models)], rows, numbers)
 
 
@@ -82,11 +82,11 @@ def hard_windows(subject: Subject) -> list[Table]:
         whole = subject.settings[ablated].get("weights_from")
         if whole not in subject.ranked:
             continue
-        truth, seed = subject.folder.truth(whole), subject.seeds(ablated)[0]
-        temperature = subject.folder.result(whole, seed)["metrics"]["temperature"]
+        folder, name, seed = subject.origins(ablated)[0]
+        truth, temperature = folder.truth(whole), folder.result(whole, seed)["metrics"]["temperature"]
         ours, theirs = [
-            softmax(subject.folder.predictions(model, seed)["logits"][truth.scored] / temperature, axis=1)
-            for model in (whole, ablated)
+            softmax(folder.predictions(model, seed)["logits"][truth.scored] / temperature, axis=1)
+            for model in (whole, name)
         ]
         try:
             found = hard_subset(

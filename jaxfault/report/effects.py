@@ -4,7 +4,7 @@ import re
 
 import pandas as pd
 
-from jaxfault.report.comparison import tests_table
+from jaxfault.report.comparison import tests_table, with_steps
 from jaxfault.report.exhibit import Exhibit
 from jaxfault.report.figures.ranking import differences
 from jaxfault.report.numbers import NOTHING, count, p_value
@@ -69,7 +69,11 @@ def _two_by_two(subject: Subject) -> Table:
     ]
     header = ["Configuration", "Transformer", "KAN", "Params", subject.unit.heading]
     return Table(
-        "ctkan-ablation", "CTKAN's ablation: mean ± SD over seeds", header, rows, numbers.reset_index()
+        "ctkan-ablation",
+        f"CTKAN's ablation: mean ± SD over {subject.scores.over}",
+        header,
+        rows,
+        numbers.reset_index(),
     )
 
 
@@ -80,12 +84,16 @@ def _sensitivity(subject: Subject, family: Family, name: str) -> list[Table | Ex
     }
     tests = subject.contest.test({m: {m: 1, reference: -1} for m in family.members if m != reference})
     numbers, cells = _rows(subject, family.members)
-    numbers = numbers.assign(value=pd.Series(values)).join(tests.set_index("name"))
+    numbers = numbers.assign(value=pd.Series(values)).join(
+        tests.assign(verdict=with_steps(tests)).set_index("name")
+    )
+    numbers["validation_macro_f1"] = subject.scores.values("validation_macro_f1").mean()
     rows = [
         [
             row.value
             + (" (default)" if reference == family.base else " (reference)") * (row.Index == reference),
             *scores,
+            unit.number(row.validation_macro_f1),
             unit.number(row.difference, "+"),
             unit.interval(row.ci_low, row.ci_high, "+"),
             *map(p_value, (row.p_t, row.p_holm, row.p_equivalence)),
@@ -98,16 +106,17 @@ def _sensitivity(subject: Subject, family: Family, name: str) -> list[Table | Ex
         keys,
         "Params",
         unit.heading,
+        "Validation\nmacro-F1 (%)",
         "Δ (pp)",
-        "95% CI over\nseeds",
+        f"95% CI over\n{subject.scores.over}",
         "Paired t\np",
         "Holm\np",
         "TOST\np",
         "It is",
     ]
     note = (
-        f"TOST tests equivalence within {unit.margin(subject.contest.margin)}. Verdicts also heed the "
-        "spread over test runs."
+        f"TOST tests equivalence within {unit.margin(subject.contest.margin)}. Choose a value by its "
+        "validation score, not by these tests."
     )
     tests["name"] = [f"{keys} = {values[model]}" for model in tests.name]
     return [

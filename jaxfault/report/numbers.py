@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from jaxfault.comparison.metrics import metric_named
+from jaxfault.comparison.metrics import Metric, metric_named
 from jaxfault.comparison.scores import Scores
 
 NOTHING = "—"
@@ -22,9 +22,13 @@ class Unit:
 
     @classmethod
     def of(cls, scores: Scores, key: str) -> "Unit":
-        metric, size = metric_named(key), scores.by_seed(key).abs().mean().min()
+        return cls.sized(metric_named(key), scores.values(key).abs().mean().min(), scores.shown_times(key))
+
+    @classmethod
+    def sized(cls, metric: Metric, size: float, times: float) -> "Unit":
+        """With three digits of a value of this `size`."""
         decimals = 2 if metric.is_share or not size > 0 else min(max(2 - math.floor(math.log10(size)), 0), 8)
-        return cls(metric.label, scores.shown_times(key), decimals, metric.is_share)
+        return cls(metric.label, times, decimals, metric.is_share)
 
     @property
     def heading(self) -> str:
@@ -52,6 +56,12 @@ class Unit:
 
 def p_value(p: float) -> str:
     return NOTHING if pd.isna(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def stated(p: float) -> str:
+    """What follows a "p" in a sentence."""
+    text = p_value(p)
+    return text.replace("<", "< ") if "<" in text else f"= {text}"
 
 
 def count(value: float | None) -> str:

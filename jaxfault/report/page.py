@@ -2,7 +2,7 @@
 
 import base64
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,14 +16,18 @@ from jaxfault.report.figures import classes
 from jaxfault.report.figures.confidence import confidence_figures
 from jaxfault.report.figures.learning import learning_curves
 from jaxfault.report.figures.ranking import differences, ranking
-from jaxfault.report.methods import methods, study_text
+from jaxfault.report.methods import methods
+from jaxfault.report.robustness import robustness, unseen_classes
+from jaxfault.report.search import search_parts
 from jaxfault.report.subject import Subject
 from jaxfault.report.summary import stamp
 from jaxfault.report.table import Best, Table, save_tables
 from jaxfault.report.verdicts import headline, verdicts
 from jaxfault.results.folder import SweepFolder
+from jaxfault.results.study_file import study_text
 
 CALIBRATION = ("nll", "brier", "ece", "mce", "nll_raw", "ece_raw")
+COST = ("train_seconds", "predict_seconds", "size_bytes")
 DETECTION = ("detection_rate", "false_alarm_rate", "correct_diagnosis_rate", "delay_samples", "missed_events")
 
 
@@ -44,7 +48,9 @@ def write_report(
     parts = [part for section in sections for part in (*section.parts, *section.folded)]
     save_exhibits(files / "figures", [part for part in parts if isinstance(part, Exhibit)], stamp(folder))
     save_tables(files / "tables", [part for part in parts if isinstance(part, Table)], stamp(folder))
-    write_text(files / "study.toml", study := study_text(subject))
+    asked, seeds = folder.stored_manifest, sorted(set(subject.scores.table.seed.tolist()))
+    if study := "" if asked["protocol"]["evaluation"] else study_text(asked, seeds, "study.toml"):
+        write_text(files / "study.toml", study)
 
     def picture(place: Path, name: str) -> str:
         # As an image, so that nothing inside it can act on the page.
@@ -68,7 +74,7 @@ def write_report(
         subject=subject,
         name=Path(subject.data["name"]).name or subject.data["name"],
         headline=headline(subject),
-        verdicts=verdicts(subject) if len(subject.ranked) > 1 else [],
+        verdicts=verdicts(subject) if len(subject.contenders) > 1 else [],
         caveats=[*subject.comparison.notes, *leaks, *subject.manifest.get("failures", {}).values()],
         sections=sections,
         figures=files / "figures",
@@ -109,6 +115,9 @@ def _sections(subject: Subject) -> list[Section]:
     return [
         Section("Ranking", [ranking(subject), comparison.scores_table()]),
         Section("Paired tests", paired),
+        Section("Robustness", robustness(subject)),
+        Section("Unseen classes", unseen_classes(subject)),
+        Section("Search", *search_parts(subject)),
         Section("Ablations and settings", effects(subject)),
         Section("Learning curves", learning_curves(subject)),
         Section(
@@ -126,7 +135,19 @@ def _sections(subject: Subject) -> list[Section]:
             ],
             [class_ece],
         ),
+        Section("Cost", _cost(subject)),
     ]
+
+
+def _cost(subject: Subject) -> list[Table]:
+    if not set(COST) & set(subject.scores.table):
+        return []
+    table = subject.comparison.scores_table(COST, "cost", "Time and size of one seed")
+    note = (
+        "Seeds that ran together share their time equally. Prediction is of the whole test set. "
+        "Compiling is left out."
+    )
+    return [replace(table, notes=[note])]
 
 
 def _detection(subject: Subject) -> Section:

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from jaxfault.comparison.contest import Contest
-from jaxfault.comparison.scores import gather_scores
+from jaxfault.comparison.scores import Origin, gather_scores
+from jaxfault.comparison.selection import GRID_POINT
 from jaxfault.data.public.tennessee import class_titles
 from jaxfault.errors import InputError
 from jaxfault.report.comparison import Comparison
@@ -33,23 +34,46 @@ class Subject:
         self, folder: SweepFolder, reference: str | None = None, margin: float | None = None
     ) -> None:
         self.folder, self.manifest = folder, folder.manifest
-        self.scores = gather_scores(folder, "macro_f1")
-        self.contest = Contest(self.scores, reference=reference, margin=margin)
+        (scores,) = gather_scores(folder, "macro_f1").values()
+        self.contest = Contest(scores, reference=reference, margin=margin)
+        self.scores = self.contest.scores
         if not self.contest.scored:
             raise InputError(f"Every seed in {folder.path} diverged, so there is nothing to report.")
         self.comparison, self.unit = Comparison(self.contest), Unit.of(self.scores, "macro_f1")
         self.ranked = [model for model in self.comparison.means.model if model in self.contest.scored]
+        self.contenders = [model for model in self.ranked if model not in self.scores.passed_over]
         self.models = self.ranked[:MOST_DRAWN_MODELS]
-        self.data, self.settings = self.manifest["data"], self.manifest["models"]
+        self.data = self.manifest["data"]
+        # Those of a model's first fold, where folds differ.
+        self.settings = {
+            m: own.folder.manifest["models"][own.model]
+            for m in self.contest.scored
+            for own in self.origins(m)[:1]
+        }
         self.titles = class_titles(self.data["classes"], self.data["sensors"])
 
-    def seeds(self, model: str) -> list[int]:
-        return self.contest.values[model].dropna().index.tolist()
+    def origins(self, model: str) -> list[Origin]:
+        """Where the model's good seeds are. The first few are of different folds."""
+        pairs = self.contest.by_pair[model].dropna().index
+        return sorted((self.scores.origins[model, pair] for pair in pairs), key=lambda own: int(own.seed))
+
+    def rows(self, table: pd.DataFrame) -> pd.DataFrame:
+        """The rows of one of the folder's tables that are of good seeds, for each model that is compared."""
+        good = [
+            (model, self.scores.origins[model, pair].model, *np.atleast_1d(pair))
+            for model in self.contest.scored
+            for pair in self.contest.by_pair[model].dropna().index
+        ]
+        keys = ["model", *self.contest.by_pair.index.names]
+        joined = pd.DataFrame(good, columns=["shown", *keys]).merge(
+            table.reindex(columns=table.columns.union(keys, False)), on=keys
+        )
+        return joined.drop(columns="model").rename(columns={"shown": "model"})
 
     @cached_property
     def classes(self) -> pd.DataFrame:
         """`classes.csv`, with each class's title as its label."""
-        table = self.folder.classes
+        table = self.rows(self.folder.classes)
         return table.assign(label=table.label.map(dict(zip(self.data["classes"], self.titles, strict=True))))
 
     def by_class(self, column: str) -> pd.DataFrame:
@@ -67,16 +91,16 @@ class Subject:
         return [title for title in self.titles if title in hardest]
 
     def confusion(self, model: str, kind: str = "classes") -> np.ndarray:
-        """Test windows, as a mean over seeds."""
-        return np.mean(
-            [self.folder.result(model, seed)["confusion"][kind] for seed in self.seeds(model)], axis=0
-        )
+        """Test windows, as a mean over seeds, added up over any folds."""
+        origins = self.origins(model)
+        folds = len({origin.folder.path for origin in origins})
+        return folds * np.mean([origin.result()["confusion"][kind] for origin in origins], axis=0)
 
     @cached_property
     def families(self) -> list[Family]:
         variants = defaultdict(list)
         for model in self.contest.scored:
-            if found := re.fullmatch(r"(.+?)\[(.+)\]", model):
+            if found := GRID_POINT.fullmatch(model):
                 keys = tuple(key for key in re.findall(r"(\w+)=", found[2]) if key in self.settings[model])
                 variants[found[1], keys].append(model)
         families = []

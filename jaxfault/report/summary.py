@@ -4,12 +4,22 @@ from pathlib import Path
 
 import pandas as pd
 
+from jaxfault.comparison.scores import Scores
+from jaxfault.comparison.selection import with_choices
 from jaxfault.progress import in_words
 from jaxfault.report.numbers import count
 from jaxfault.report.table import Table
 from jaxfault.results.folder import SweepFolder
 
-COLUMNS = {"accuracy": "accuracy", "macro_f1": "macro-F1", "precision": "precision", "recall": "recall"}
+COLUMNS = {
+    "accuracy": "accuracy",
+    "macro_f1": "macro-F1",
+    "precision": "precision",
+    "recall": "recall",
+    "validation_macro_f1": "validation F1",
+    "unseen_auroc": "unseen AUROC",
+    "unseen_called_unknown": "called unknown",
+}
 
 
 def mean_and_sd(values: pd.Series) -> str:
@@ -45,20 +55,59 @@ def stamp(folder: SweepFolder) -> str:
 
 
 def summary(folder: SweepFolder | str | Path) -> str:
-    """Mean ± SD over seeds on the test split, for each model, and then the ensembles."""
-    folder, rows = SweepFolder(folder), []
-    for model, seeds in folder.metrics.groupby("model", sort=False):
+    """A folder's test scores as a table: mean ± SD over seeds or folds, and then the ensembles.
+
+    Args:
+        folder: What a sweep, a search or an evaluation wrote.
+
+    Returns:
+        The text that the command prints.
+    """
+    folder = SweepFolder(folder)
+    metrics, rows, notes = folder.metrics, [], caveats(folder)
+    scores = with_choices(Scores(metrics)) if len(metrics) else Scores(metrics)
+    columns = {key: name for key, name in COLUMNS.items() if key in metrics}
+    for model, seeds in scores.table.groupby("model", sort=False):
         good = seeds[seeds.status == "ok"]
         size = str(len(good)) + (f" of {len(seeds)}" if len(good) < len(seeds) else "")
+        if scores.folds and len(good) == len(seeds):
+            size = str(good.seed.nunique())
+        values = good.groupby("fold")[list(columns)].mean() if scores.folds else good
         rows.append(
-            [str(model), size, count(seeds.params.iloc[0]), *(mean_and_sd(good[name]) for name in COLUMNS)]
+            [str(model), size, count(seeds.params.iloc[0]), *(mean_and_sd(values[key]) for key in columns)]
         )
-    for row in folder.ensembles.to_dict("records"):
-        scores = (f"{row[name]:.4f}" for name in COLUMNS)
-        rows.append([f"{row['model']} ensemble", str(row["members"]), count(row["params"]), *scores])
-    title = f"{folder.manifest['data']['name']}: test scores, mean ± SD over seeds"
-    header = ["model", "seeds", "params", *COLUMNS.values()]
-    return Table("summary", title, header, rows, folder.metrics, caveats(folder)).text()
+    for model, own in folder.ensembles.groupby("model", sort=False):
+        sizes = str(own.members.iloc[0]), count(own.params.iloc[0])
+        rows.append(
+            [f"{model} ensemble", *sizes, *(mean_and_sd(own[key]) if key in own else "-" for key in columns)]
+        )
+    notes += [
+        f"By validation, the best of {base}'s grid is {model}." for base, model in scores.chosen.items()
+    ]
+    notes += [
+        f"{model}{'' if fold is None else f', fold {fold},'} is tuned to "
+        + ", ".join(f"{name}={f'{x:.3g}' if isinstance(x, float) else x}" for name, x in own["tuned"].items())
+        for fold, part in folder.parts().items()
+        for model, own in part.manifest["models"].items()
+        if "tuned" in own
+    ]
+    over = f"{scores.folds} folds" if scores.folds else "seeds"
+    title = f"{folder.manifest['data']['name']}: test scores, mean ± SD over {over}"
+    tables = [Table("summary", title, ["model", "seeds", "params", *columns.values()], rows, metrics, notes)]
+    if len(damaged := folder.robustness):
+        tables.append(damage_table(damaged))
+    return "\n\n".join(table.text() for table in tables)
+
+
+def damage_table(scores: pd.DataFrame) -> Table:
+    """Of a folder's `robustness`."""
+    means = scores.pivot_table("macro_f1", ["damage", "level"], "model", sort=False).reset_index()
+    rows = [
+        [kind, f"{level:g}", *(f"{100 * x:.2f}" for x in own)]
+        for kind, level, *own in means.itertuples(False)
+    ]
+    header = ["Damage", "Level", *means.columns[2:]]
+    return Table("robustness", "Mean macro-F1 (%) with damaged sensors", header, rows, means)
 
 
 def schedule(plan: pd.DataFrame) -> str:
@@ -68,11 +117,14 @@ def schedule(plan: pd.DataFrame) -> str:
             row.model,
             count(row.params),
             count(row.steps),
-            str(row.seeds),
+            str(row.seeds) + f" and {row.trials} trials" * bool(row.trials),
             "fails" if row.problem else in_words(row.seconds),
         ]
         for row in plan.itertuples()
     ]
-    title = f"Dry run: about {in_words(plan.seconds.sum())} in all, or less if seeds stop early or resume"
+    title = (
+        f"Dry run: about {in_words(plan.seconds.sum())} in all, "
+        f"or less if seeds stop early or resume{' or trials are pruned' * bool(plan.trials.any())}"
+    )
     header = ["configuration", "params", "steps", "seeds to train", "time"]
     return Table("schedule", title, header, rows, plan, list(filter(None, plan.problem))).text()

@@ -7,11 +7,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import msgspec
 import pandas as pd
 
+from jaxfault.errors import unknown_name
 from jaxfault.files import unless_in_use, write_text
-from jaxfault.results.files import write_csv
+from jaxfault.results.files import csv_text, write_csv
 
+FORMATS = ("table", "markdown", "latex", "csv", "json")
 LATEX = str.maketrans(
     {sign: f"\\{sign}" for sign in "&%$#_{}"}
     | {sign: f"{{{sign}}}" for sign in "[]*`"}  # which would be read as options, or join into ligatures
@@ -117,6 +120,18 @@ class Table:
             ]
             for row in cells
         ]
+
+
+def rendered(format: str, tables: Sequence[Table], records: pd.DataFrame, notes: list[str]) -> str:
+    """The tables as text, or the last one's numbers as CSV, or the `records` as JSON."""
+    if format not in FORMATS:
+        raise unknown_name("format", format, FORMATS)
+    if format == "json":
+        listed = records.assign(notes=[notes] * len(records)).to_dict("records")
+        return msgspec.json.format(msgspec.json.encode(listed), indent=1).decode()
+    if format == "csv":
+        return csv_text(tables[-1].numbers).rstrip()
+    return "\n\n".join(getattr(table, format.replace("table", "text"))() for table in tables)
 
 
 def save_tables(folder: Path, tables: Sequence[Table], stamp: str = "") -> None:

@@ -1,4 +1,4 @@
-"""The sweep folder. This is the only module that knows its files, which docs/results.md lists."""
+"""The sweep folder. docs/results.md lists its files."""
 
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,9 +13,8 @@ from filelock import FileLock, Timeout
 
 from jaxfault.data import Dataset
 from jaxfault.errors import InputError, unknown_name
-from jaxfault.files import DRAFT_PREFIX, naming_failures, new_draft, publish, remove
+from jaxfault.files import DRAFT_PREFIX, naming_failures, remove, write_text
 from jaxfault.results.files import (
-    append_rows,
     read_array,
     read_arrays,
     read_json,
@@ -23,36 +22,19 @@ from jaxfault.results.files import (
     write_csv,
     write_json,
 )
+from jaxfault.results.manifest import Manifest, disagreements, extended, migrated
 from jaxfault.results.predictions import Truth
 from jaxfault.results.readings import dataset_arrays, dataset_of
-from jaxfault.results.scores import rescored
+from jaxfault.results.scores import rescored, validation_scores
+from jaxfault.results.study_file import study_text
+from jaxfault.results.unfinished import Draft, GroupFolder
 
 FORMAT = 2
 MOST_SEEDS, MOST_MODELS = 1024, 200
 ENSEMBLE = "ensemble"
-COUNTS = ("params", "steps", "best_step")  # which only a network has
+COUNTS = ("params", "steps", "best_step", "size_bytes")  # which not every model has
+OUTCOME = ("status", "steps", "validation_macro_f1", "validation_loss", "best")  # of a trial
 Seed = int | str  # a seed's number, or ENSEMBLE
-
-
-class Draft:
-    """One seed's files while they are written. They take their real name together, or not at all."""
-
-    def __init__(self, destination: Path) -> None:
-        self.destination, self.path = destination, new_draft(destination)
-        self.path.mkdir()
-
-    def append(self, split: str, records: np.ndarray, total: int) -> None:
-        append_rows(self.path / f"{split}.npy", records, total)
-
-    def predictions(self, split: str) -> np.ndarray:
-        return read_array(self.path / f"{split}.npy")
-
-    def save_weights(self, weights: Mapping[str, Any]) -> None:
-        write_arrays(self.path / "weights.npz", weights)
-
-    def finish(self, result: Mapping[str, Any]) -> None:
-        write_json(self.path / "result.json", result)
-        publish(self.path, self.destination)
 
 
 class SweepFolder:
@@ -69,8 +51,16 @@ class SweepFolder:
         return (self.path / "sweep.json").is_file()
 
     @property
-    def manifest(self) -> dict[str, Any]:
-        """The `data`, the `protocol`, and the settings of the `models`."""
+    def manifest(self) -> Manifest:
+        """The `data`, the `protocol`, and the settings that the `models` were trained with."""
+        manifest = self.stored_manifest
+        return manifest | {
+            "models": {name: own | own.get("tuned", {}) for name, own in manifest["models"].items()}
+        }
+
+    @property
+    def stored_manifest(self) -> Manifest:
+        """With the settings that were asked for. Those that a search chose stand apart, as `tuned`."""
         manifest = read_json(self.path / "sweep.json") if self.exists() else None
         if not isinstance(manifest, dict) or not isinstance(manifest.get("format"), int):
             raise InputError(f"{self.path} is not a sweep folder: it has no sweep.json of jaxfault's.")
@@ -78,7 +68,35 @@ class SweepFolder:
             raise InputError(
                 f"{self.path} has format {manifest['format']}, newer than {FORMAT}. Upgrade jaxfault."
             )
-        return manifest
+        return migrated(manifest)
+
+    @property
+    def has_folds(self) -> bool:
+        protocol = self.manifest["protocol"]
+        return bool(protocol["folds"]) and protocol["fold"] is None
+
+    def fold(self, number: int) -> "SweepFolder":
+        """One fold of a cross-validation, which is a sweep folder of its own."""
+        return SweepFolder(self.path / f"fold-{number}")
+
+    def parts(self) -> dict[int | None, "SweepFolder"]:
+        """The folders that hold the seeds: the folds that have begun, by number, or else this one."""
+        if not self.has_folds:
+            return {None: self}
+        folds = range(self.manifest["protocol"]["folds"])
+        return {number: self.fold(number) for number in folds if self.fold(number).exists()}
+
+    def check_holds_models(self) -> None:
+        """Refuse a folder whose trained models are somewhere else."""
+        if self.manifest["protocol"]["evaluation"]:
+            raise InputError(
+                f"{self.path} holds an evaluation. Give the folder that the models were trained in."
+            )
+        if self.has_folds:
+            raise InputError(
+                f"{self.path} holds a cross-validation, with other models in each fold. Give one fold, such "
+                f"as {self.fold(0).path}, or train without --folds."
+            )
 
     @property
     def models(self) -> list[str]:
@@ -98,7 +116,7 @@ class SweepFolder:
 
     @property
     def metrics(self) -> pd.DataFrame:
-        """A row for each model and seed, on the test split."""
+        """A row for each model and seed, and for each fold if there are folds, on the test split."""
         return self._table("metrics").assign(
             fingerprint=f"sha256:{self.manifest['data']['fingerprint'][:16]}"
         )
@@ -117,6 +135,29 @@ class SweepFolder:
     def history(self) -> pd.DataFrame:
         """A row for each model, seed and validation check."""
         return self._table("history")
+
+    @property
+    def robustness(self) -> pd.DataFrame:
+        """A row for each model, seed, kind of damage and level, in a folder that `evaluate` wrote."""
+        return self._table("robustness")
+
+    @property
+    def trials(self) -> pd.DataFrame:
+        """A row for each trial of `tune`, with validation scores alone."""
+        rows = [
+            {"model": model, "fold": fold, "trial": number} | trial["settings"] | trial["outcome"]
+            for fold, part in self.parts().items()
+            for model in part.models
+            for number, trial in enumerate(part.searched(model))
+        ]
+        table = pd.DataFrame(rows, columns=None if rows else ["model", "fold", "trial", *OUTCOME])
+        table = table[[*table.columns.drop(list(OUTCOME)), *OUTCOME]]
+        return table if self.has_folds else table.drop(columns="fold")
+
+    def searched(self, model: str) -> list[dict[str, Any]]:
+        """The trials of a finished search, each with its `settings`, `outcome` and validation `curve`."""
+        file = self._model(model) / "trials.json"
+        return read_json(file) if file.is_file() else []
 
     def seeds(self, model: str) -> list[int]:
         """The seeds that have ended, well or not."""
@@ -155,11 +196,11 @@ class SweepFolder:
         return arrays["mean"], arrays["scale"]
 
     def keeps_readings(self) -> bool:
-        return (self.path / "readings.npz").is_file()
+        return self._readings().is_file()
 
     def readings(self) -> Dataset:
         """The simulated data that the sweep was trained on."""
-        return dataset_of(read_arrays(self.path / "readings.npz", "Delete it, and it is simulated again."))
+        return dataset_of(read_arrays(self._readings(), "Delete it, and it is simulated again."))
 
     def explanation_folder(self, model: str | None = None) -> Path:
         """Where a model's explanations go, or those that span models."""
@@ -167,7 +208,7 @@ class SweepFolder:
 
     # Writing
 
-    def check_agrees(self, data: dict[str, Any], protocol: dict[str, Any], models: dict[str, Any]) -> None:
+    def check_agrees(self, asked: Manifest) -> None:
         """Refuse a folder that is not a sweep's, or was made with other data or settings."""
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{self.path} is a file. Give a folder for the results.")
@@ -177,42 +218,19 @@ class SweepFolder:
                     f"{self.path} holds files that are not a sweep's. Give a new or empty folder."
                 )
             return
-        found = self.manifest
-        differences = _differences(found["protocol"], protocol)
-        for name, settings in found["models"].items():
-            for asked in (asked for asked in models if asked.casefold() == name.casefold()):
-                differences = differences or _differences(
-                    settings | {"name": name}, models[asked] | {"name": asked}, f"{name}'s "
-                )
-        if not differences and found["data"]["fingerprint"] != data["fingerprint"]:
-            was, now = (own.get("longest_window", np.inf) for own in (found["data"], data))
-            longer = f"; windows of {now} rows may need another split than its {was}" * (now > was)
-            differences = [
-                f"other data ({found['data']['name']}, whose readings, labels or split differ from "
-                f"these{longer})"
-            ]
-        if differences:
+        if differences := disagreements(self.stored_manifest, asked):
             raise InputError(
                 f"{self.path} was made with {'; '.join(differences)}. "
                 "Repeat its settings and data to go on with it, or choose another folder with --out."
             )
 
     @contextmanager
-    def writing(
-        self, data: dict[str, Any], protocol: dict[str, Any], models: dict[str, Any]
-    ) -> Iterator[None]:
+    def writing(self, asked: Manifest) -> Iterator[None]:
         """Hold the folder for one sweep that agrees with it, and add that sweep's models."""
-        self.check_agrees(data, protocol, models)
+        self.check_agrees(asked)
         with naming_failures(self.path), self._lock():
-            self.check_agrees(data, protocol, models)  # another command may have ended meanwhile
-            manifest = {"format": FORMAT, "data": data, "protocol": protocol, "models": models}
-            if self.exists():
-                found = self.manifest
-                # The data may have moved since.
-                manifest = found | {
-                    "data": data if data["source"] else found["data"],
-                    "models": found["models"] | models,
-                }
+            self.check_agrees(asked)  # another command may have ended meanwhile
+            manifest = extended(self.stored_manifest, asked) if self.exists() else asked | {"format": FORMAT}
             write_json(self.path / "sweep.json", manifest)
             self._remove_drafts()  # those that a kill left
             try:
@@ -222,7 +240,7 @@ class SweepFolder:
 
     def keep_readings(self, dataset: Dataset) -> None:
         if not self.keeps_readings():
-            write_arrays(self.path / "readings.npz", dataset_arrays(dataset))
+            write_arrays(self._readings(), dataset_arrays(dataset))
 
     def save_windows(self, model: str, truth: Truth, mean: np.ndarray, scale: np.ndarray) -> None:
         if not self.has_windows(model):
@@ -235,40 +253,41 @@ class SweepFolder:
         """The seeds that began training together, and so share a checkpoint."""
         return [read_json(file) for file in sorted(self._model(model).glob("checkpoints-*/seeds.json"))]
 
-    def group_folder(self, model: str, seeds: Sequence[int]) -> Path:
-        return self._model(model) / f"checkpoints-{seeds[0]}"
+    def group(self, model: str, seeds: Sequence[int]) -> GroupFolder:
+        return GroupFolder(self._model(model), seeds)
 
-    def begin_group(self, model: str, seeds: Sequence[int]) -> None:
-        folder = self.group_folder(model, seeds)
-        if not (folder / "seeds.json").exists():
-            shutil.rmtree(folder, ignore_errors=True)
-            folder.mkdir(parents=True)
-            write_json(folder / "seeds.json", list(seeds))
+    def search_checkpoint(self, model: str) -> Path:
+        return self._model(model) / "search.npz"
 
-    def note_precision(self, model: str, seeds: Sequence[int], precision: str) -> None:
-        """Add to the precisions that a group has trained in, since it may resume on another device."""
-        used = dict.fromkeys([*self.precisions(model, seeds), precision])
-        write_json(self.group_folder(model, seeds) / "precisions.json", list(used))
+    def save_search(self, model: str, trials: list[dict[str, Any]]) -> None:
+        write_json(self._model(model) / "trials.json", trials)
+        remove(self.search_checkpoint(model))
 
-    def precisions(self, model: str, seeds: Sequence[int]) -> list[str]:
-        file = self.group_folder(model, seeds) / "precisions.json"
-        return read_json(file) if file.exists() else []
-
-    def end_group(self, model: str, seeds: Sequence[int]) -> None:
-        folder = self.group_folder(model, seeds)
-        (folder / "seeds.json").unlink()  # first, so that a half-deleted checkpoint is never taken up
-        shutil.rmtree(folder)
+    def settle(self, model: str, tuned: dict[str, Any]) -> None:
+        """Record the settings that a search chose."""
+        manifest = self.stored_manifest
+        manifest["models"][model]["tuned"] = tuned
+        write_json(self.path / "sweep.json", manifest)
 
     def write_tables(self) -> None:
-        for name in ("metrics", "ensembles", "classes", "history"):
-            write_csv(self.path / f"{name}.csv", getattr(self, name))
+        for name in ("metrics", "ensembles", "classes", "history", "trials", "robustness"):
+            if len(table := getattr(self, name)) or name not in ("trials", "robustness"):
+                write_csv(self.path / f"{name}.csv", table)
+
+    def write_best(self, seeds: list[int]) -> None:
+        """The settings that the searches chose, as a study that searches no more."""
+        manifest = self.manifest
+        if chosen := {
+            name: own | {"search": None} for name, own in manifest["models"].items() if "tuned" in own
+        }:
+            write_text(self.path / "best.toml", study_text(manifest | {"models": chosen}, seeds, "best.toml"))
 
     def conclude(self, tried: Sequence[str], failures: Mapping[str, str], reference: str | None) -> None:
         """Note what failed. A failed model with nothing saved is forgotten, so that it can be put right."""
-        manifest = self.manifest
+        manifest = self.stored_manifest
         for model in failures.keys() & manifest["models"].keys():
             checkpoints = [path for path in self._model(model).glob("checkpoints-*/*") if path.name.isdigit()]
-            if not self.seeds(model) and not checkpoints:
+            if not checkpoints and not any(part.seeds(model) for part in self.parts().values()):
                 shutil.rmtree(self._model(model), ignore_errors=True)
                 del manifest["models"][model]
         earlier = {model: why for model, why in manifest.get("failures", {}).items() if model not in tried}
@@ -296,16 +315,31 @@ class SweepFolder:
     def _windows(self, model: str) -> dict[str, np.ndarray]:
         return read_arrays(self._model(model) / "windows.npz", "Delete it, and the sweep makes it again.")
 
-    def _table(self, part: str, *, ensembles: bool = False) -> pd.DataFrame:
-        rows = []
+    def _readings(self) -> Path:
+        """Folds share the readings of the folder above them."""
+        above = SweepFolder(self.path.absolute().parent)
+        is_fold = self.path.name.startswith("fold-") and above.exists() and above.has_folds
+        return (above if is_fold else self).path / "readings.npz"
+
+    def _rows(self, model: str, seed: Seed, name: str) -> list[dict[str, Any]]:
+        result = self.result(model, seed)
+        rows = [result[name]] if name == "metrics" else result.get(name, [])
+        if name == "metrics" and rows[0]["status"] == "ok" and "validation_loss" not in rows[0]:  # format 1
+            rows[0] |= validation_scores(
+                self.truth(model).validation_labels, self.predictions(model, seed, "validation")["logits"]
+            )
+        return [row | result["stamps"] for row in rows]
+
+    def _table(self, name: str, *, ensembles: bool = False) -> pd.DataFrame:
+        rows, parts = [], self.parts()
         for model in self.models:
-            seeds: Sequence[Seed] = [ENSEMBLE] * self.has(model, ENSEMBLE) if ensembles else self.seeds(model)
-            for seed in seeds:
-                result = self.result(model, seed)
-                found = result.get(part, [])
+            for fold, part in parts.items():
+                head = {"model": model} | ({} if fold is None else {"fold": fold})
+                seeds: Sequence[Seed] = (
+                    [ENSEMBLE] * part.has(model, ENSEMBLE) if ensembles else part.seeds(model)
+                )
                 rows += [
-                    {"model": model, "seed": seed} | row | result["stamps"]
-                    for row in ([found] if part == "metrics" else found)
+                    head | {"seed": seed} | row for seed in seeds for row in part._rows(model, seed, name)
                 ]
         table = pd.DataFrame(rows, columns=None if rows else ["model", "seed"])
         table = table.where(table.notna(), np.nan).infer_objects()  # a column of nulls is numeric too
@@ -331,14 +365,3 @@ def path_name(name: str) -> str:
     """Any text as one harmless part of a path."""
     escaped = quote(name, safe="=,")
     return f"%2E{escaped[1:]}" if escaped.startswith(".") else escaped
-
-
-def _differences(found: dict[str, Any], asked: dict[str, Any], owner: str = "") -> list[str]:
-    def shown(value: Any) -> str:
-        return "unset" if value is None else str(value)
-
-    return [
-        f"{owner}{name} {shown(found[name])}, not {shown(value)}"
-        for name, value in asked.items()
-        if name in found and name != "origin" and found[name] != value
-    ]

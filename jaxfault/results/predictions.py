@@ -27,27 +27,22 @@ class Truth(NamedTuple):
         return self.labels[self.at]
 
 
-def _event_numbers(windows: Windows) -> Int[np.ndarray, " row"]:
+def event_numbers(windows: Windows) -> Int[np.ndarray, " row"]:
     """A number for each stretch of one label in one recording, whatever gaps cut it into runs."""
-    recording = np.empty(len(windows.dataset.runs), np.int32)
-    for number, pieces in enumerate(windows.dataset.recordings()):
-        recording[pieces] = number
+    recording = windows.dataset.recording_numbers()
     changes = (np.diff(recording[windows.run]) != 0) | (np.diff(windows.labels) != 0)
     return np.cumsum(np.r_[False, changes], dtype=np.int32)
 
 
 def _test_rows(windows: Windows, events: np.ndarray) -> Int[np.ndarray, " row"]:
     """The rows of every test window, and those parts of their events that were too short to hold one."""
-    ends, edges = np.concatenate([windows.test, windows.test_pre_onset]), np.zeros(len(events) + 1, np.int8)
-    edges[ends - windows.length + 1] += 1
-    edges[ends + 1] -= 1
-    covered = np.cumsum(edges[:-1], dtype=np.int32) > 0
+    covered = windows.covered(np.concatenate([windows.test, windows.test_pre_onset]))
     is_scrap = (np.bincount(windows.run) < windows.length)[windows.run]
     return np.flatnonzero(covered | (is_scrap & np.isin(events, events[covered]))).astype(np.int32)
 
 
 def make_truth(windows: Windows, stride: int) -> Truth:
-    events = _event_numbers(windows)
+    events = event_numbers(windows)
     rows = _test_rows(windows, events)
     runs = windows.run[rows]
     breaks = (np.diff(rows) > 1) | ((np.diff(runs) != 0) & (np.diff(events[rows]) != 0))

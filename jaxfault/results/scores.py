@@ -7,6 +7,7 @@ import numpy as np
 
 from jaxfault.results.predictions import Truth
 from jaxfault.stats import calibration_scores, class_scores, confusion_matrix, detection_scores
+from jaxfault.stats.calibration import mean_nll
 
 CALIBRATION = ("nll", "brier", "ece", "mce", "classwise_ece", "entropy")
 # The columns that the table has even where every seed has diverged.
@@ -23,6 +24,15 @@ def rescored(result: dict[str, Any]) -> dict[str, Any]:
         for i, row in enumerate(result["classes"])
     ]
     return result | {"metrics": result["metrics"] | metrics, "classes": classes}
+
+
+def validation_scores(labels: np.ndarray, logits: np.ndarray) -> dict[str, float]:
+    """What settings are chosen by. The loss is before temperature scaling, as it is during training."""
+    confusion = confusion_matrix(labels, logits.argmax(1), logits.shape[1])
+    return {
+        "validation_macro_f1": class_scores(confusion).macro_f1,
+        "validation_loss": mean_nll(labels, logits),
+    }
 
 
 def score_predictions(
@@ -65,8 +75,8 @@ def score_predictions(
         )
         metrics |= detection.overall._asdict()
         matrices["detection"] = detection.confusion.tolist()
-        for label, found in detection.by_fault.items():
-            by_class[label] |= found._asdict()
+        for label in detection.by_fault.keys() & range(len(classes)):  # other data may have more classes
+            by_class[label] |= detection.by_fault[label]._asdict()
     return {"metrics": metrics, "classes": by_class, "confusion": matrices}
 
 

@@ -4,6 +4,7 @@ from jaxfault.stats.calibration import Calibration, calibration_scores, fit_temp
 from jaxfault.stats.classification import ClassScores, class_scores, confusion_matrix
 from jaxfault.stats.detection import Detection, DetectionScores, detection_scores
 from jaxfault.stats.paired import PairedTest, holm, paired_test
+from jaxfault.stats.ranks import Friedman, friedman_test
 from jaxfault.stats.resampling import Interval, bootstrap_runs
 from jaxfault.stats.uncertainty import hard_subset, pass_uncertainty, selective_risk
 
@@ -12,6 +13,7 @@ __all__ = [
     "ClassScores",
     "Detection",
     "DetectionScores",
+    "Friedman",
     "Interval",
     "PairedTest",
     "bootstrap_runs",
@@ -20,6 +22,7 @@ __all__ = [
     "confusion_matrix",
     "detection_scores",
     "fit_temperature",
+    "friedman_test",
     "hard_subset",
     "holm",
     "paired_test",

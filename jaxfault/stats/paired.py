@@ -23,8 +23,26 @@ class PairedTest(NamedTuple):
     p_equivalence: float  # two one-sided t-tests (TOST); small where the difference lies within the margin
 
 
-def paired_test(first: ArrayLike, second: ArrayLike, *, margin: float = 0.0) -> PairedTest:
-    """Test scores that pair up by position."""
+def paired_test(
+    first: ArrayLike, second: ArrayLike, *, margin: float = 0.0, test_to_train: float = 0.0
+) -> PairedTest:
+    """Test scores that pair up by position.
+
+    Args:
+        first: One model's scores.
+        second: The other's, on the same seeds or folds.
+        margin: The largest difference that counts as equivalent.
+        test_to_train: For scores from cross-validation, the size of a test set over that of its training
+            set, which is 1 / (K - 1) for K folds. Folds share training data, so the t-tests and the interval
+            then use the corrected variance of Nadeau and Bengio (2003).
+
+    Returns:
+        The mean difference, its 95% interval, and the p-values.
+
+    Example:
+        >>> round(paired_test([0.91, 0.93, 0.94], [0.90, 0.91, 0.91]).p_t, 3)
+        0.074
+    """
     from scipy.special import stdtr, stdtrit  # scipy.stats takes a second to import
 
     differences = _differences(first, second)
@@ -33,7 +51,8 @@ def paired_test(first: ArrayLike, second: ArrayLike, *, margin: float = 0.0) -> 
     pairs, mean = len(differences), float(np.mean(np.subtract(first, second))) * bool(differences.any())
     if pairs < 2:
         return PairedTest(pairs, mean, *[np.nan] * 5)
-    error = float(np.std(np.subtract(first, second), ddof=1)) / pairs**0.5 * bool(np.ptp(differences))
+    error = float(np.std(np.subtract(first, second), ddof=1)) * bool(np.ptp(differences))
+    error *= (1 / pairs + test_to_train) ** 0.5
     reach = float(stdtrit(pairs - 1, 0.975)) * error
 
     def chance_below(distance: float) -> float:

@@ -1,6 +1,6 @@
 """Choosing and gathering windows inside compiled code."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +9,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxfault.data import Windows
 from jaxfault.data.split.windows import FARTHEST
+from jaxfault.training.optimizers import Plan
 from jaxfault.training.random import scramble
 
 FEISTEL_ROUNDS = 6
@@ -19,15 +20,17 @@ class DeviceData(NamedTuple):
 
     series: Float[Array, "row sensor"]
     labels: Int[Array, " row"]
-    train: Int[Array, " window"]  # last rows, ordered by class
+    train: Int[Array, " row"]  # last rows, ordered by class, and padded so that all folds have one shape
     class_counts: Int[Array, " class"]
+    plan: Plan
 
 
-def device_data(windows: Windows) -> tuple[np.ndarray, ...]:
+def device_data(windows: Windows, plan: Plan) -> tuple[Any, ...]:
     """The fields of `DeviceData`, still on the host."""
     labels = windows.labels[windows.train]
     counts = np.bincount(labels, minlength=len(windows.dataset.classes)).astype(np.int32)
-    return windows.series, windows.labels, windows.train[np.argsort(labels, kind="stable")], counts
+    train = np.resize(windows.train[np.argsort(labels, kind="stable")], len(windows.labels))
+    return windows.series, windows.labels, train, counts, jax.tree.map(np.int32, plan)
 
 
 def gather(series: Float[Array, "row sensor"], ends: Array, length: int) -> Float[Array, "batch time sensor"]:
@@ -35,17 +38,18 @@ def gather(series: Float[Array, "row sensor"], ends: Array, length: int) -> Floa
     return windows.clip(-FARTHEST, FARTHEST)
 
 
-def shuffled(key: PRNGKeyArray, places: Int[Array, " batch"], size: int) -> Int[Array, " batch"]:
+def shuffled(key: PRNGKeyArray, places: Int[Array, " batch"], size: Array | int) -> Int[Array, " batch"]:
     """The entries at `places` of a random permutation of `size` numbers, without building the permutation.
 
     A Feistel network permutes a range of 4**k numbers; applying it again until a number falls below `size`
     permutes those. So a step costs the same for ten million windows as for a thousand, and keeps no state.
     """
-    half = max(1, ((size - 1).bit_length() + 1) // 2)
+    size = jnp.uint32(size)
+    half = jnp.maximum(1, (33 - jax.lax.clz(size - 1)) // 2)
     salts = jax.random.bits(key, (FEISTEL_ROUNDS,), jnp.uint32)
 
     def encrypt(number: Array) -> Array:
-        left, right = number >> half, number & (2**half - 1)
+        left, right = number >> half, number & ((1 << half) - 1)
         for salt in salts:
             left, right = right, left ^ (scramble(right, 0, salt) >> (32 - half))
         return (left << half) | right

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float, Int
 
+from jaxfault.layers.dropout import acts
 from jaxfault.models import Outputs, Recipe
 
 
@@ -25,8 +26,8 @@ def training_loss(
         faulty = jnp.ones_like(labels) if normal is None else labels != normal
         loss += optax.sigmoid_binary_cross_entropy(outputs.detection, faulty).mean()
     probabilities = jax.nn.softmax(outputs.logits)
-    if recipe.variance_penalty:
+    if acts(recipe.variance_penalty):
         loss += recipe.variance_penalty * probabilities.var(0).sum(-1).mean()
-    if recipe.attention_penalty and outputs.exposure is not None:
+    if acts(recipe.attention_penalty) and outputs.exposure is not None:
         loss += recipe.attention_penalty * (probabilities.max(-1) * outputs.exposure).mean()
     return loss

@@ -4,14 +4,13 @@ from collections.abc import Iterator
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Int
 
 from jaxfault.layers.fusion import on_cpu
-from jaxfault.models import Outputs, Recipe
+from jaxfault.models import Model, Outputs
 from jaxfault.training.batches import gather
 from jaxfault.training.forward import Variables, predict
 from jaxfault.training.placement import Placement, repeat_if
@@ -26,13 +25,14 @@ class Member(NamedTuple):
     seed: Int[Array | np.ndarray, ""]
     variables: Variables
     active: Bool[Array | np.ndarray, ""]
+    traced: dict[str, Any]  # as in `SeedState`
 
 
 class Predictor:
     """Compiles once, whatever the number of windows."""
 
-    def __init__(self, network: nn.Module, recipe: Recipe, passes: int, placement: Placement) -> None:
-        self.network, self.recipe, self.passes, self.placement = network, recipe, passes, placement
+    def __init__(self, model: Model, classes: int, passes: int, placement: Placement) -> None:
+        self.model, self.classes, self.passes, self.placement = model, classes, passes, placement
         # A CPU wants a batch that stays in its cache, and an accelerator one that fills it.
         self.batch = 128 if on_cpu() else 1024
         self._shape = (BATCHES_PER_CHUNK, self.batch)
@@ -60,13 +60,12 @@ class Predictor:
         self, member: Member, series: Array, ends: Int[Array, "chunk batch"], batches: Array
     ) -> Outputs:
         key = seed_key(member.seed, Stream.MONTE_CARLO)
+        network, recipe = self.model.with_values(member.traced).build(self.classes), self.model.recipe
 
         @jax.jit  # traced once, for its shapes and for the loop
         def one_batch(ends: Array) -> Outputs:
-            windows = gather(series, ends, self.recipe.window)
-            return predict(
-                self.network, member.variables, windows, self.recipe.prediction_precision, key, self.passes
-            )
+            windows = gather(series, ends, recipe.window)
+            return predict(network, member.variables, windows, recipe.prediction_precision, key, self.passes)
 
         def fill(batch: Array, outputs: Outputs) -> Outputs:
             def write(whole: Array, part: Array) -> Array:

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
+from jaxfault.layers.dropout import acts
 from jaxfault.layers.fusion import stored
 from jaxfault.models import Outputs, Recipe
 from jaxfault.training.batches import DeviceData, favouring_rare_classes, gather, shuffled
@@ -43,6 +44,7 @@ class SeedState(NamedTuple):
     best_score: Float[Array, ""]
     best_check: Int[Array, ""]
     history: Float[Array, "check column"]  # the columns of `HISTORY`, and zeros for checks not reached
+    traced: dict[str, Any]  # the hyperparameters that are values here, and not constants of the program
 
 
 @dataclass(frozen=True)
@@ -56,9 +58,9 @@ class Trainer:
 
     @cached_property
     def optimizer(self) -> optax.GradientTransformation:
-        return make_optimizer(self.recipe, self.plan.steps)
+        return make_optimizer(self.recipe, self.plan)
 
-    def start(self, seed: Array, example: Batch, fitted: Variables) -> SeedState:
+    def start(self, seed: Array, traced: dict[str, Any], example: Batch, fitted: Variables) -> SeedState:
         variables = dict(self.network.init(seed_key(seed, Stream.INIT), example, False))
         variables.pop("losses", None)
         if fitted:
@@ -75,6 +77,7 @@ class Trainer:
             best_score=jnp.array(-jnp.inf, jnp.float32),
             best_check=zero,
             history=jnp.zeros((len(self.plan.checks), len(HISTORY)), jnp.float32),
+            traced=traced,
         )
 
     def advance(self, state: SeedState, data: DeviceData, steps: Array) -> SeedState:
@@ -93,7 +96,7 @@ class Trainer:
         draw_key, noise_key, network_key = jax.random.split(seed_key(seed, Stream.STEP, learner.step), 3)
         ends = data.train[self._places(learner.step, seed, draw_key, data)]
         windows = gather(data.series, ends, self.recipe.window)
-        if self.recipe.input_noise:
+        if acts(self.recipe.input_noise):
             windows = jax.lax.cond(
                 learner.step < self.recipe.noise_until * self.plan.steps,
                 lambda x: x + self.recipe.input_noise * jax.random.normal(noise_key, x.shape),
@@ -117,7 +120,7 @@ class Trainer:
                 )
                 return forward(self.network, variables, windows, precision, rngs, True)
 
-            if self.recipe.variance_penalty:
+            if acts(self.recipe.variance_penalty):
                 outputs, moved = jax.vmap(one_pass)(jax.random.split(dropout_key))
             else:
                 outputs, moved = jax.tree.map(lambda x: x[None], one_pass(dropout_key))
@@ -133,11 +136,11 @@ class Trainer:
         variables = learner.variables | moved | {"params": optax.apply_updates(params, updates)}
         return Learner(learner.step + 1, variables, opt_state, learner.loss_sum + loss)
 
-    def judge(self, judged: tuple[SeedState, Array, Array], check: Array) -> SeedState:
+    def judge(self, state: SeedState, loss: Array, macro_f1: Array) -> SeedState:
         """Take in a validation loss and macro-F1: keep the best weights, and stop if it is time to."""
-        state, loss, macro_f1 = judged
         learner, patience = state.learner, self.recipe.patience
-        steps = jnp.diff(jnp.array((0, *self.plan.checks)))[check]
+        check = jnp.sum(self.plan.checks < learner.step, dtype=jnp.int32)
+        steps = jnp.diff(self.plan.checks, prepend=0)[check]
         diverged = ~jnp.isfinite(learner.loss_sum + loss)
         score = macro_f1 if self.recipe.monitor == "macro_f1" else -loss
         better = ~diverged & (score > state.best_score)
@@ -155,8 +158,8 @@ class Trainer:
         return optax.tree.where(state.active, after, state)
 
     def _places(self, step: Array, seed: Array, key: PRNGKeyArray, data: DeviceData) -> Array:
-        batch, size = self.plan.batch_size, len(data.train)
-        if self.recipe.sampler_power:
+        batch, size = self.plan.batch_size, data.class_counts.sum()
+        if acts(self.recipe.sampler_power):
             return favouring_rare_classes(key, data.class_counts, batch, self.recipe.sampler_power)
         epoch, within = jnp.divmod(step, self.plan.steps_per_epoch)
         return shuffled(

@@ -110,7 +110,7 @@ class Transposed(nn.Module):
 @pytest.mark.cpu("only there must it stay out")
 def test_a_network_that_must_stay_out_of_loops_takes_the_same_steps():
     group = SeedGroup(Model("transposed", Transposed, TINY.recipe), make_windows(load(plant()), 5), [0, 1])
-    start, looped = group.start({}), group.placement.over_seeds(group.trainer.advance)
+    start, looped = group.start({}), group.placement.over_seeds(group.program.advance_one)
     assert group.advance.__qualname__ != looped.__qualname__
     ends = [
         group.placement.collect(

@@ -59,19 +59,20 @@ def test_a_window_ends_on_its_row():
 
 @pytest.mark.parametrize("steps", [81_700, 300])
 def test_ctkans_cosine_is_stepped_once_an_epoch_at_any_length(steps):
-    rates = jax.vmap(make_schedule(Recipe(), steps))(jnp.arange(steps))
+    rates = jax.vmap(make_schedule(Recipe(), make_plan(Recipe(steps=steps), 1000)))(jnp.arange(steps))
     epochs = np.arange(steps) // (steps // 100)
     np.testing.assert_allclose(rates, 0.5e-3 * (1 + np.cos(epochs * np.pi / 100)), atol=1e-9)
 
 
 def test_sau_pga_warms_up_for_six_of_48_epochs():
-    rates = np.asarray(jax.vmap(make_schedule(get_model("sau-pga").recipe, 480))(jnp.arange(480)))
+    recipe = get_model("sau-pga").with_settings(steps=480).recipe
+    rates = np.asarray(jax.vmap(make_schedule(recipe, make_plan(recipe, 1000)))(jnp.arange(480)))
     assert (rates.argmax(), rates.max()) == (60, pytest.approx(1e-3))
     assert 0 < rates[0] < 2e-5
     assert rates[270] == pytest.approx(0.5e-3)
 
 
 def test_a_plan_checks_after_each_epoch_or_evenly_over_fixed_steps():
-    assert make_plan(Recipe(epochs=3), 300).checks == (3, 6, 9)
-    assert make_plan(Recipe(steps=100), 300).checks == (33, 66, 100)
-    assert make_plan(Recipe(steps=2), 50).checks == (1, 2)
+    assert make_plan(Recipe(epochs=3), 300).checks.tolist() == [3, 6, 9]
+    assert make_plan(Recipe(steps=100), 300).checks.tolist() == [33, 66, 100]
+    assert make_plan(Recipe(steps=2), 50).checks.tolist() == [1, 2]

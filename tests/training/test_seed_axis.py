@@ -64,7 +64,7 @@ def test_a_seed_ignores_its_neighbours_and_the_length_of_each_call(windows):
 def test_training_is_traced_once_for_any_number_of_steps(windows):
     group = SeedGroup(TINY, windows, [0, 1])
     advance = group.placement.over_seeds(
-        chex.assert_max_traces(lambda *given: group.trainer.advance(*given), n=1)
+        chex.assert_max_traces(lambda *given: group.program.advance_one(*given), n=1)
     )
     state = group.placement.scatter(group.start({}))
     for steps in (1, 5, 2):
@@ -108,7 +108,7 @@ def test_cpu_devices_share_one_copy_of_the_series(windows):
 def test_seeds_under_vmap_share_one_copy_of_the_series(windows):
     group = SeedGroup(TINY, windows, range(6), "vmap")
     state = group.placement.scatter(group.start({}))
-    program = jax.make_jaxpr(group.placement.mapped(group.trainer.advance, group.placement.share))(
+    program = jax.make_jaxpr(group.placement.mapped(group.program.advance_one, group.placement.share))(
         state, group.data, 1
     )
     rows, sensors = windows.series.shape
@@ -126,7 +126,7 @@ def test_an_accelerators_form_of_the_step_lowers_for_it_and_gives_the_cpus_loss(
         monkeypatch.setattr(module, "on_cpu", lambda: False)
     try:
         group = SeedGroup(model, windows, [0, 1, 2])
-        step = jax.jit(group.placement.mapped(group.trainer.advance, group.placement.share))
+        step = jax.jit(group.placement.mapped(group.program.advance_one, group.placement.share))
         arguments = group.placement.scatter(start), group.data, np.int32(3)
         for platform in ("tpu", "cuda"):
             exported = jax.export.export(step, platforms=[platform])(*arguments)
@@ -156,9 +156,9 @@ def test_fast_products_spare_the_front_end_the_variances_and_every_prediction(wi
     model = MODELS["departure"].with_settings(window=5, batch_size=8)
     group = SeedGroup(model, windows, [0])
     state = jax.tree.map(lambda x: x[0], group.start(fitted_constants(model, windows)))
-    training = precisions(group.trainer.step, state.learner, state.seed, group.data)
+    training = precisions(group.program.trainer({}, group.plan).step, state.learner, state.seed, group.data)
     # The front end's four products, and two averages over time with their gradients.
     assert (training.count("HIGHEST"), set(training)) == (8, {"HIGH", "HIGHEST"})
-    member = prediction.Member(state.seed, state.best, state.active)
-    predict = prediction.Predictor(group.network, model.recipe, 0, group.placement)._one_seed
+    member = prediction.Member(state.seed, state.best, state.active, {})
+    predict = prediction.Predictor(model, 3, 0, group.placement)._one_seed
     assert set(precisions(predict, member, group.data.series, np.full((1, 2), 9), 1)) == {"HIGHEST"}

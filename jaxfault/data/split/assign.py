@@ -10,9 +10,12 @@ import numpy as np
 from jaxtyping import Int
 
 from jaxfault.data.dataset import Dataset, stretches
+from jaxfault.errors import InputError
+from jaxfault.text import counted
 
 SIDES = ("train", "validation", "test")
 TRAIN, VALIDATION, TEST = range(3)
+UNUSED = -1
 HELD_OUT = 0.2  # of everything for the test, then of the rest for validation: 64 / 16 / 20
 USUAL_WINDOW = 50  # blocks leave room for this many rows, whatever the window is
 BLOCKS = 20  # normal operation in a long history is cut into about this many
@@ -24,6 +27,13 @@ class Span(NamedTuple):
     run: int
     start: int
     stop: int
+
+
+class Fold(NamedTuple):
+    """Which part of a cross-validation is tested."""
+
+    number: int
+    of: int
 
 
 @dataclass(eq=False)
@@ -48,27 +58,34 @@ def history_lengths(dataset: Dataset) -> list[int]:
     return lengths
 
 
-def assign_rows(dataset: Dataset, groups: Sequence[Hashable], reach: int) -> list[Int[np.ndarray, " row"]]:
+def assign_rows(
+    dataset: Dataset, groups: Sequence[Hashable], reach: int, fold: Fold | None = None
+) -> list[Int[np.ndarray, " row"]]:
     """The side of each row of each run. Runs with the same entry in `groups` stay together.
 
-    So do entries of one fault with at most `reach` rows between them.
+    So do entries of one fault with at most `reach` rows between them. Folds divide the training side
+    of an official split, and leave its test side unused.
     """
     splitter = _Splitter(dataset, reach)
     members = defaultdict(list)
     for i, run in enumerate(dataset.runs):
         members[groups[i], run.split].append(i)
-    official = {split for _, split in members}
+    official = {split for _, split in members} - ({"test"} if fold else set())
     units = {key: splitter.unit(map(splitter.whole, runs)) for key, runs in members.items()}
     open_sides = [side for side in (TEST, VALIDATION) if SIDES[side] not in official]
     for (_, split), unit in units.items():
         # Official training runs are the pool from which a missing side is drawn.
         if split and (split != "train" or not open_sides):
-            unit.side = SIDES.index(split)
+            unit.side = UNUSED if fold and split == "test" else SIDES.index(split)
 
     fixed = [unit for unit in units.values() if unit.side is not None]
     pool = [unit for unit in units.values() if unit.side is None]
-    pool = splitter.cut_where_scarce(pool, test_normal=TEST in open_sides)
-    _deal(pool, open_sides)
+    pool = splitter.cut_where_scarce(pool, TEST in open_sides, max(len(SIDES), fold.of if fold else 0))
+    if fold:
+        for unit in _folds(pool, fold.of, dataset)[fold.number]:
+            unit.side = TEST
+        open_sides.remove(TEST)
+    _deal([unit for unit in pool if unit.side is None], open_sides)
     sides = [np.empty(len(run.labels), np.int8) for run in dataset.runs]
     for unit in fixed + pool:
         for run_index, start, stop in unit.spans:
@@ -107,6 +124,40 @@ def _holders(units: Iterable[Unit]) -> dict[int, list[Unit]]:
         for label in sorted(unit.classes):
             holders[label].append(unit)
     return holders
+
+
+def _folds(units: list[Unit], count: int, dataset: Dataset) -> list[list[Unit]]:
+    """Spread each class over the folds, the rarest first. A class's only unit always trains."""
+    holders = _holders(units)
+    placed = {own[0] for own in holders.values() if len(own) == 1}
+    faulty = [unit for unit in units if unit not in placed and unit.classes - {dataset.normal}]
+    if len(faulty) < count:
+        advice = (
+            f"Use --folds {len(faulty)} or fewer" if len(faulty) > 1 else "Add runs, or leave out --folds"
+        )
+        raise InputError(
+            f"{dataset.name} has {counted(len(faulty), 'independent run')} with a fault that can be "
+            "tested, too "
+            f"few for {count} folds. A class's only run always trains, "
+            "and the test side of an official split "
+            f"is not used. {advice}."
+        )
+    folds: list[list[Unit]] = [[] for _ in range(count)]
+    held = np.zeros((count, len(dataset.classes)), int)
+    faults = np.arange(len(dataset.classes)) != dataset.normal
+    by_rarity = sorted(holders, key=lambda label: (label == dataset.normal, len(holders[label])))
+    for label, unit in [
+        *((own, unit) for own in by_rarity for unit in holders[own]),
+        *((0, x) for x in units),
+    ]:
+        if unit not in placed:
+            # Every fold gets a fault before any gets two.
+            has_fault = held[:, faults].any(1) & faults[label]
+            lightest = np.lexsort((np.array(list(map(len, folds))), held[:, label], has_fault))[0]
+            folds[lightest].append(unit)
+            held[lightest, list(unit.classes)] += 1
+            placed.add(unit)
+    return folds
 
 
 def _deal(units: list[Unit], open_sides: list[int]) -> None:
@@ -153,9 +204,9 @@ class _Splitter:
             unit.classes.update(np.flatnonzero(np.bincount(self.labels(ends))).tolist())
         return unit
 
-    def cut_where_scarce(self, units: list[Unit], *, test_normal: bool) -> list[Unit]:
-        """Cut into blocks of time each history, and each recording of a class too scarce for three sides."""
-        scarce = {label for label, holders in _holders(units).items() if len(holders) < len(SIDES)}
+    def cut_where_scarce(self, units: list[Unit], test_normal: bool, parts: int) -> list[Unit]:
+        """Cut into blocks of time each history, and each recording of a class too scarce for the `parts`."""
+        scarce = {label for label, holders in _holders(units).items() if len(holders) < parts}
         result = []
         for unit in units:
             runs = [self.dataset.runs[span.run] for span in unit.spans]
@@ -219,5 +270,6 @@ class _Splitter:
                 for start, stop in stretches(self.labels(span))
                 if self.labels(span)[start] == label and span.start + start >= self.history[span.run]
             ]
-            run, start, stop = max(candidates, key=lambda span: span.stop - span.start)
-            sides[run][stop - _tail(stop - start) : stop] = VALIDATION
+            if candidates:  # unless one fold holds the whole class
+                run, start, stop = max(candidates, key=lambda span: span.stop - span.start)
+                sides[run][stop - _tail(stop - start) : stop] = VALIDATION

@@ -12,6 +12,8 @@ from jaxtyping import Bool, Int
 from jaxfault.data.dataset import Dataset, Finding, blocks, stretches
 from jaxfault.data.split.assign import (
     TRAIN,
+    UNUSED,
+    Fold,
     assign_rows,
     assign_shuffled,
     assign_time_blocks,
@@ -22,7 +24,6 @@ from jaxfault.data.split.suspects import find_suspects
 from jaxfault.errors import InputError, unknown_name
 from jaxfault.text import some
 
-UNUSED = -1
 ONE_EVENT_ROWS = 10  # entries of one fault are one event if they are no further apart than this, or a window
 LEAKY_SPLITS = {
     "time-blocks": "LEAKY: each run was cut in three, so the test continues events that training has seen.",
@@ -44,6 +45,7 @@ class Plan:
     history: Bool[np.ndarray, " row"]
     audit: Audit
     longest: int  # the window that the split was made for
+    fold: Fold | None
     muted: list[int]
     findings: list[Finding]
     fingerprint: str
@@ -53,18 +55,20 @@ class Plan:
 _plans: WeakKeyDictionary[Dataset, Plan] = WeakKeyDictionary()
 
 
-def plan_for(dataset: Dataset, split: str, longest: int) -> Plan:
+def plan_for(dataset: Dataset, split: str, longest: int, fold: Fold | None = None) -> Plan:
     """For windows of up to `longest` rows. It lives as long as its dataset, unless somebody changes that."""
     if split not in SPLITS:
         raise unknown_name("split", split, SPLITS)
     if not isinstance(longest, Integral) or longest < 1:
         raise InputError(f"A window cannot have {longest!r} rows. Give --window a whole number, 1 or more.")
-    digest, plan = _digest(dataset), _plans.get(dataset)
+    if fold and split != "runs":
+        raise InputError(f"--folds keeps runs whole, which --split {split} does not. Leave one of them out.")
+    digest, plan = content_digest(dataset), _plans.get(dataset)
     if plan is None or plan.digest != digest:
         check_runs(dataset)
-        plan = _plan(dataset, split, longest, digest, audit(dataset))
-    elif (plan.split, plan.longest) != (split, longest):
-        fresh = _plan(dataset, split, longest, digest, plan.audit)
+        plan = _plan(dataset, split, longest, fold, digest, audit(dataset))
+    elif (plan.split, plan.longest, plan.fold) != (split, longest, fold):
+        fresh = _plan(dataset, split, longest, fold, digest, plan.audit)
         plan = replace(fresh, scaled=plan.scaled) if fresh.fingerprint == plan.fingerprint else fresh
     _plans[dataset] = plan
     return plan
@@ -106,7 +110,7 @@ def _clear_of_events(labels: Int[np.ndarray, " window"], keep: int, normal: int 
     return max(first_start, first_stop - keep), len(labels) - min(last_stop, last_start + keep)
 
 
-def _digest(dataset: Dataset) -> str:
+def content_digest(dataset: Dataset) -> str:
     """Of the content alone: neither the path nor the names of the files count."""
     digest = hashlib.sha256(repr((dataset.sensors, dataset.classes, dataset.normal)).encode())
     for run in dataset.runs:
@@ -117,14 +121,15 @@ def _digest(dataset: Dataset) -> str:
     return digest.hexdigest()
 
 
-def _plan(dataset: Dataset, split: str, longest: int, digest: str, found: Audit) -> Plan:
+def _plan(dataset: Dataset, split: str, longest: int, fold: Fold | None, digest: str, found: Audit) -> Plan:
     rows: list[slice | np.ndarray] = [slice(stop) for stop in found.stops]  # those to use, of each run
     for i, copied in found.copies.items() if split == "runs" else ():
         rows[i] = np.flatnonzero(~copied[: found.stops[i]])
     runs = (replace(run, labels=run.labels[own]) for run, own in zip(dataset.runs, rows, strict=True))
     used, findings = replace(dataset, runs=tuple(runs)), list(found.findings)  # the split reads only labels
     if split == "runs":
-        sides = assign_rows(used, found.groups, max(ONE_EVENT_ROWS, longest) if dataset.rules > 1 else -1)
+        reach = max(ONE_EVENT_ROWS, longest) if dataset.rules > 1 else -1
+        sides = assign_rows(used, found.groups, reach, fold)
     else:
         sides = assign_time_blocks(used) if split == "time-blocks" else assign_shuffled(used)
         # The audit's promises about sides hold for the split by runs only.
@@ -145,7 +150,7 @@ def _plan(dataset: Dataset, split: str, longest: int, digest: str, found: Audit)
     muted = muted_sensors(dataset, training, findings)
     run = np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)
     labels = np.concatenate([run.labels for run in dataset.runs]).astype(np.int32, copy=False)
-    plan = Plan(split, digest, starts, run, labels, side, history, found, longest, muted, findings, "")
+    plan = Plan(split, digest, starts, run, labels, side, history, found, longest, fold, muted, findings, "")
 
     trained = np.zeros(len(dataset.classes), bool)
     trained[labels[window_ends(plan, longest, dataset.normal)[0] & (side == TRAIN) & ~history]] = True

@@ -9,10 +9,11 @@ import numpy as np
 from jaxtyping import Bool, Float, Int, UInt64
 from numpy.lib.stride_tricks import sliding_window_view
 
-from jaxfault.data.dataset import Run, blocks
+from jaxfault.data.dataset import Run, blocks, stretches
 
 MIX = np.uint64(0x9E3779B97F4A7C15)  # odd, so multiplying by it loses nothing
 COPY_ROWS, MOST_COPIES = 24, 20
+SEEN_ROWS = 5
 NOISE_SENSORS = 10
 NOISE_STEPS = 48  # this many rises and falls in a row do not agree by chance
 LONG_RUN, LASTING_STEPS = 5000, 1000
@@ -46,6 +47,21 @@ def copied_rows(hashes: UInt64[np.ndarray, " row"]) -> Bool[np.ndarray, " row"]:
         is_telling = 2 * np.convolve(counts[which] <= MOST_COPIES, np.ones(COPY_ROWS), "valid") > COPY_ROWS
         starts = is_telling & (first[same] + COPY_ROWS <= np.arange(len(same)))
         copied = np.convolve(starts, np.ones(COPY_ROWS)) > 0
+    return copied
+
+
+def rows_copied_from(
+    known: UInt64[np.ndarray, " other"], hashes: UInt64[np.ndarray, " row"]
+) -> Bool[np.ndarray, " row"]:
+    """The rows that repeat a stretch of `known`. Rows that recur many times there are no copies."""
+    values, counts = np.unique(known, return_counts=True)
+    place = np.searchsorted(values, hashes).clip(max=len(values) - 1)
+    is_known = values[place] == hashes
+    copied = np.zeros(len(hashes), bool)
+    for start, stop in stretches(is_known):
+        copied[start:stop] = is_known[start] and (counts[place[start:stop]] <= MOST_COPIES).sum() >= min(
+            SEEN_ROWS, len(hashes)
+        )
     return copied
 
 

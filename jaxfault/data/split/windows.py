@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from jaxfault.data.dataset import Dataset, Finding, blocks
-from jaxfault.data.split.assign import TRAIN
+from jaxfault.data.split.assign import TRAIN, Fold
 from jaxfault.data.split.plan import Plan, plan_for
 from jaxfault.data.split.survey import survey
 from jaxfault.errors import InputError
@@ -38,6 +38,14 @@ class Windows:
     leaky: bool  # a leaky split was asked for by name
     findings: tuple[Finding, ...]  # the reader's, the audit's and the split's
     fingerprint: str  # of the readings, labels, names and split
+    digest: str = ""  # of the same without the split
+
+    def covered(self, ends: Int[np.ndarray, " window"]) -> Bool[np.ndarray, " row"]:
+        """The rows that lie in any of these windows."""
+        edges = np.zeros(len(self.labels) + 1, np.int8)
+        edges[ends - self.length + 1] += 1
+        edges[ends + 1] -= 1
+        return np.cumsum(edges[:-1], dtype=np.int32) > 0
 
     def strided(self, ends: Int[np.ndarray, " window"], stride: int) -> Int[np.ndarray, " some"]:
         """Every so many of `ends`, and the middle one of any event that those would skip."""
@@ -51,20 +59,25 @@ class Windows:
 
 
 def make_windows(
-    dataset: Dataset, length: int, *, split: str = "runs", longest: int | None = None
+    dataset: Dataset,
+    length: int,
+    *,
+    split: str = "runs",
+    longest: int | None = None,
+    fold: Fold | None = None,
 ) -> Windows:
     """Audit, split and scale a dataset. Calls for other lengths reuse all but the indices.
 
     `split` is "runs", or one of the leaky "time-blocks" and "shuffled-windows". Windows of several lengths
-    share their split if each is told the `longest`.
+    share their split if each is told the `longest`. `fold` is a fold's number and the number of folds.
     """
-    plan = plan_for(dataset, split, max(length, longest) if longest else length)
+    plan = plan_for(dataset, split, max(length, longest) if longest else length, fold and Fold(*fold))
     found = survey(dataset, plan, length)
     if found.obstacle:
         raise InputError(found.obstacle)
     if plan.scaled is None:
         mean, scale = scaling(_training_blocks(dataset, plan), plan.muted)
-        plan.scaled = (_series(dataset, mean, scale), mean, scale)
+        plan.scaled = (scaled_series(dataset, mean, scale), mean, scale)
     series, mean, scale = plan.scaled
     return Windows(
         dataset=dataset,
@@ -79,6 +92,7 @@ def make_windows(
         leaky=split != "runs",
         findings=found.findings,
         fingerprint=plan.fingerprint,
+        digest=plan.digest,
     )
 
 
@@ -112,7 +126,7 @@ def scaling(
     return origin + shift, scale
 
 
-def _series(
+def scaled_series(
     dataset: Dataset, mean: Float[np.ndarray, " sensor"], scale: Float[np.ndarray, " sensor"]
 ) -> Float[np.ndarray, "row sensor"]:
     size = sum(run.values.size for run in dataset.runs) * 4

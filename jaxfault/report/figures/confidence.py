@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from jaxfault.comparison.scores import Origin
 from jaxfault.report.exhibit import COLOURS, Exhibit, fitted, line_style
 from jaxfault.report.figures.panels import panel_size, panels
 from jaxfault.report.subject import Subject
-from jaxfault.results.folder import ENSEMBLE, Seed
+from jaxfault.results.folder import ENSEMBLE
 from jaxfault.stats import calibration_scores, selective_risk
 from jaxfault.stats.arrays import entropy, log_softmax
 
@@ -40,24 +41,19 @@ class Sample(NamedTuple):
 
 def confidence_figures(subject: Subject) -> list[Exhibit]:
     samples = {
-        m: _samples(subject, m, [*subject.seeds(m)[:MOST_SEEDS]], MOST_WINDOWS) for m in subject.models
+        m: [_sample(origin, MOST_WINDOWS) for origin in subject.origins(m)[:MOST_SEEDS]]
+        for m in subject.models
     }
     answers = {model: [sample.answers() for sample in seeds] for model, seeds in samples.items()}
     return [_reliability(samples), _selective_risk(answers), _entropy(answers), *_variance(subject, answers)]
 
 
-def _samples(subject: Subject, model: str, seeds: list[Seed], most: int) -> list[Sample]:
-    folder, truth = subject.folder, subject.folder.truth(model)
+def _sample(origin: Origin, most: int) -> Sample:
+    truth = origin.truth()
     places = np.flatnonzero(truth.scored)[:: -(-truth.scored.sum() // most)]
-    labels = truth.test_labels[places]
-    return [
-        Sample(
-            labels,
-            folder.predictions(model, seed)[places],
-            folder.result(model, seed)["metrics"]["temperature"],
-        )
-        for seed in seeds
-    ]
+    return Sample(
+        truth.test_labels[places], origin.predictions()[places], origin.result()["metrics"]["temperature"]
+    )
 
 
 def _reliability(samples: dict[str, list[Sample]]) -> Exhibit:
@@ -166,8 +162,11 @@ def _variance(subject: Subject, answers: dict[str, list[pd.DataFrame]]) -> list[
     for model, (first, *_) in answers.items():
         if "variance" in first:
             points[model] = first[:: -(-len(first) // SCATTERED)]
-        elif subject.folder.has(model, ENSEMBLE) and subject.contest.values[model].nunique() > 1:
-            points[model] = _samples(subject, model, [ENSEMBLE], SCATTERED)[0].answers()
+        else:
+            pooled = subject.origins(model)[0]._replace(seed=ENSEMBLE)
+            scores = subject.contest.by_pair[model].dropna()
+            if pooled.folder.has(pooled.model, ENSEMBLE) and scores.nunique() > max(subject.scores.folds, 1):
+                points[model] = _sample(pooled, SCATTERED).answers()
     if not points:
         return []
 

@@ -13,13 +13,11 @@ FEW_POINTS = 15
 
 
 def learning_curves(subject: Subject) -> list[Exhibit]:
-    history = subject.folder.history
-    history = history[
-        [
-            m in subject.models and s in subject.contest.values[m].dropna()
-            for m, s in zip(history.model, history.seed, strict=True)
-        ]
-    ]
+    history = subject.rows(subject.folder.history)
+    if subject.scores.folds and len(history):  # folds differ in size, and so in the steps of an epoch
+        check = history.groupby(["model", "fold", "seed"]).cumcount()
+        history = history.assign(step=history.step.groupby([history.model, check]).transform("mean").round())
+    history = history[history.model.isin(subject.models)]
     if history.empty:
         return []
     models = [model for model in subject.models if model in set(history.model)]

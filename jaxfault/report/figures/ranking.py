@@ -39,7 +39,7 @@ def ranking(subject: Subject) -> Exhibit:
         .dropna()
         .reset_index()
     )
-    place = pd.Series(means.index, means.model)
+    place, over = pd.Series(means.index, means.model), subject.scores.over
 
     def draw(figure: Figure) -> None:
         axes = _rows(figure, means.model, "Test macro-F1 (%)")
@@ -51,7 +51,7 @@ def ranking(subject: Subject) -> Exhibit:
             "|",
             color=COLOURS[0],
             markersize=9,
-            label="One seed",
+            label=f"One {over[:-1]}",
         )
         axes.plot(100 * means["mean"], means.index, "D", color="black", label="Mean")
         figure.legend(loc="outside lower center", ncols=3)
@@ -59,8 +59,15 @@ def ranking(subject: Subject) -> Exhibit:
     caption = (
         "Seeds all meet the same test runs, so their spread understates how a score would vary on new data."
     )
+    if subject.scores.folds:
+        caption = "Each fold tests other runs. Its score is the mean of its seeds."
     return Exhibit(
-        "ranking", "Every seed's score", caption, seeds.merge(means, on="model"), draw, _height(len(means))
+        "ranking",
+        f"Every {over[:-1]}'s score",
+        caption,
+        seeds.merge(means, on="model"),
+        draw,
+        _height(len(means)),
     )
 
 
@@ -81,13 +88,18 @@ def differences(subject: Subject, tests: pd.DataFrame, name: str, title: str, la
         if tests.runs_low.count():
             axes.hlines(tests.index, 100 * tests.runs_low, 100 * tests.runs_high, **OVER_RUNS)
         axes.hlines(
-            tests.index, 100 * tests.ci_low, 100 * tests.ci_high, color=COLOURS[0], label="95% CI over seeds"
+            tests.index,
+            100 * tests.ci_low,
+            100 * tests.ci_high,
+            color=COLOURS[0],
+            label=f"95% CI over {subject.scores.over}",
         )
         axes.plot(100 * tests.difference, tests.index, "D", color="black", label="Mean")
         figure.legend(loc="outside lower center", ncols=4)
 
     caption = (
-        "Paired by seed. An interval that crosses zero shows no difference, and one inside the grey band "
+        f"Paired by {subject.scores.over[:-1]}. An interval that crosses zero shows no difference, "
+        "and one inside the grey band "
         "none that matters. Unlike the verdicts, the intervals are not corrected for their number."
     )
     return Exhibit(name, title, caption, tests, draw, _height(len(tests)))

@@ -1,5 +1,6 @@
 """From trained seeds to their saved predictions and scores."""
 
+import time
 from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any
@@ -26,7 +27,7 @@ class Trained:
     temperature: float | None = None  # fitted on validation unless it is given
 
 
-def evaluate(
+def predict_and_save(
     group: SeedGroup, members: Member, seeds: list[Trained], ledger: Ledger, progress: Progress
 ) -> None:
     """Predict the validation split, fit the temperatures, predict the test split, and save each seed."""
@@ -38,6 +39,7 @@ def evaluate(
     }
     drafts = {place: ledger.folder.draft(ledger.model, seed.seed) for place, seed in pending.items()}
     for split, ends in (("validation", group.validation), ("test", truth.rows[truth.at])):
+        began = time.perf_counter()
         for chunk, outputs in group.predict(members, ends, group.recipe.mc_passes):
             for place, seed in pending.items():
                 logits, detection, _ = jax.tree.map(itemgetter(place), outputs)
@@ -48,9 +50,12 @@ def evaluate(
                     )
                     drafts[place].append(split, as_records(**fields), len(ends))
             progress.advance(group.cost(0, len(chunk)))
+        seconds = time.perf_counter() - began
         for place, seed in pending.items():
             if seed.temperature is None and not seed.diverged:
                 seed.temperature = ledger.temperature(drafts[place])
     for place, seed in pending.items():
         drafts[place].save_weights(seed.weights)
-        ledger.finish(drafts[place], seed.facts, None if seed.diverged else seed.temperature, **seed.record)
+        size = sum(array.nbytes for array in seed.weights.values())
+        facts = seed.facts | {"predict_seconds": seconds / len(seeds), "size_bytes": size}
+        ledger.finish(drafts[place], facts, None if seed.diverged else seed.temperature, **seed.record)

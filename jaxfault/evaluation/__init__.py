@@ -1,0 +1,1 @@
+"""Scoring trained models on other data, or with damaged sensors."""
