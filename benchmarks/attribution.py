@@ -6,7 +6,7 @@ from typing import Any
 import click
 import numpy as np
 
-from benchmarks.race.__main__ import ALLOCATOR
+from benchmarks.race.setups import TUNED
 from benchmarks.race.work import CLASSES, Contender, Setup, Work, cores, measure
 
 CHANNELS, STEPS, PAPER_WINDOWS = 8, 32, 2000
@@ -14,8 +14,8 @@ HERE, ONE_THREAD = "benchmarks.attribution", (("threads", 1),)
 SETUPS = {
     "jaxfault": Setup(f"{HERE}:ours"),
     "captum": Setup(f"{HERE}:theirs"),
-    "captum-best": Setup(f"{HERE}:theirs", (*ONE_THREAD, ("points", 128)), True, ALLOCATOR),
-    "torch-by-hand": Setup(f"{HERE}:theirs", (*ONE_THREAD, ("by_hand", True)), True, ALLOCATOR),
+    "captum-best": Setup(f"{HERE}:theirs", (*ONE_THREAD, ("points", 128)), True, TUNED),
+    "torch-by-hand": Setup(f"{HERE}:theirs", (*ONE_THREAD, ("by_hand", True)), True, TUNED),
 }
 
 

@@ -67,10 +67,10 @@ class CTKAN(nn.Module):
 
 
 class CNN1D(nn.Module):
-    def __init__(self, sensors: int, classes: int) -> None:
+    def __init__(self, sensors: int, classes: int, width: int = 128) -> None:
         super().__init__()
-        self.cnn = nn.Sequential(ResidualBlock(sensors), ResidualBlock(128))
-        self.head = nn.Sequential(nn.Linear(128, 128), nn.ReLU(), nn.Linear(128, classes))
+        self.cnn = nn.Sequential(ResidualBlock(sensors, width), ResidualBlock(width, width))
+        self.head = nn.Sequential(nn.Linear(width, 128), nn.ReLU(), nn.Linear(128, classes))
 
     def forward(self, windows: Tensor) -> Tensor:
         return self.head(self.cnn(windows.mT).mean(2))
@@ -155,25 +155,34 @@ def _arcsinh(x: Tensor) -> Tensor:
 class Departure(nn.Module):
     """Its front end predicts a row from up to three before it. It needs windows of nine rows or more."""
 
-    def __init__(self, sensors: int, classes: int, dropout: float = 0.3) -> None:
+    def __init__(self, sensors: int, classes: int, dropout: float = 0.3, channels: int = 32) -> None:
         super().__init__()
         self.register_buffer("mean", torch.zeros(sensors))
         for known in range(4):
             self.register_buffer(f"after_{known}", torch.randn((known + 1) * sensors, sensors) / sensors)
-        self.mixing = nn.Linear(sensors, 32, bias=False)
+        self.mixing = nn.Linear(sensors, channels, bias=False)
         self.head = nn.Sequential(
             nn.Dropout(dropout / 3),
-            nn.Linear(13 * 32, 128),
+            nn.Linear(13 * channels, 128),
             nn.ReLU(),
             nn.Dropout(dropout),
             nn.Linear(128, classes),
         )
 
-    def forward(self, x: Tensor) -> Tensor:
-        x = x - self.mean
-        first = [x[:, : known + 1].flatten(1) @ self.get_buffer(f"after_{known}") for known in range(3)]
-        later = x.flatten(1).unfold(1, 4 * x.shape[2], x.shape[2]) @ self.after_3
-        x = _arcsinh(self.mixing(30 * _arcsinh(torch.cat([torch.stack(first, 1), later], 1) / 30)))
+    def later(self, x: Tensor) -> Tensor:
+        """The departures of windows, from their fourth row on."""
+        histories = (x - self.mean).flatten(1).unfold(1, 4 * x.shape[2], x.shape[2])
+        return 30 * _arcsinh(histories @ self.after_3 / 30)
+
+    def precomputed(self, series: Tensor) -> Tensor:
+        return F.pad(self.later(series[None])[0], (0, 0, 3, 0))
+
+    def forward(self, x: Tensor, later: Tensor | None = None) -> Tensor:
+        """Given the `later` departures, it needs only the first three rows of each window."""
+        head = x[:, :3] - self.mean
+        first = [head[:, : known + 1].flatten(1) @ self.get_buffer(f"after_{known}") for known in range(3)]
+        departures = [30 * _arcsinh(torch.stack(first, 1) / 30), self.later(x) if later is None else later]
+        x = _arcsinh(self.mixing(torch.cat(departures, 1)))
         rows = x[:, 3:]
         means, squares = (torch.stack([y.mean(1), y[:, -8:].mean(1)], 2) for y in (rows, rows * rows))
         slow = torch.stack([part.mean(1) for part in rows.tensor_split(6, 1)], 2)

@@ -49,8 +49,9 @@ def ours(
         window=work.window, batch_size=work.batch, mc_passes=passes, precision=work.precision
     )
     windows = _windows(work)
-    group = SeedGroup(model, windows, range(work.seeds))
-    state = group.placement.scatter(group.start(fitted_constants(model, windows)))
+    fitted = fitted_constants(model, windows)
+    group = SeedGroup(model, windows, range(work.seeds), fitted=fitted)
+    state = group.placement.scatter(group.start(fitted))
 
     def train(batches: int) -> int:
         nonlocal state

@@ -2,22 +2,22 @@
 
 from dataclasses import replace
 
+from benchmarks.peers.fast_blas import tuned_environment
 from benchmarks.race.work import HAS_GPU, Setup, Work
 
 JAX, TORCH = "benchmarks.race.in_jax", "benchmarks.race.in_torch"
-# glibc otherwise returns large blocks to the system after every step, and faults them in again.
-ALLOCATOR = (("MALLOC_MMAP_THRESHOLD_", str(2**31 - 1)), ("MALLOC_TRIM_THRESHOLD_", str(2**31 - 1)))
+TUNED = tuple(tuned_environment().items())
 PER_CORE = (("tuned", True), ("threads", 1))
 
 SETUPS = {
     "jaxfault": Setup(f"{JAX}:ours"),
     "torch-eager": Setup(f"{TORCH}:loop"),
-    "torch-tuned": Setup(f"{TORCH}:loop", (("tuned", True),), False, ALLOCATOR),
-    "torch-per-core": Setup(f"{TORCH}:loop", PER_CORE, True, ALLOCATOR),
-    "torch-compile": Setup(f"{TORCH}:loop", (*PER_CORE, ("compiled", True)), True, ALLOCATOR),
+    "torch-tuned": Setup(f"{TORCH}:loop", (("tuned", True),), False, TUNED),
+    "torch-per-core": Setup(f"{TORCH}:loop", PER_CORE, True, TUNED),
+    "torch-compile": Setup(f"{TORCH}:loop", (*PER_CORE, ("compiled", True)), True, TUNED),
     "torch-graphs": Setup(f"{TORCH}:graphs"),
     "torch-compile-graphs": Setup(f"{TORCH}:graphs", (("compiled", True),)),
-    "torch-func": Setup(f"{TORCH}:ensemble", (), False, ALLOCATOR),
+    "torch-func": Setup(f"{TORCH}:ensemble", (), False, TUNED),
     "flax": Setup(f"{JAX}:stock"),
     "flax-vmap": Setup(f"{JAX}:stock", (("vmapped", True),)),
     "flax-in-jaxfault": Setup(f"{JAX}:ours", (("stock_layers", True),)),

@@ -1,8 +1,10 @@
 """A folder's trained seeds, ready to predict any windows. A scikit-learn model is fitted again."""
 
 from collections.abc import Callable, Iterator
+from operator import itemgetter
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
 from jaxfault.data import Windows
@@ -12,6 +14,7 @@ from jaxfault.experiment.reopen import check_same_code, stacked_variables
 from jaxfault.experiment.seeds import MOST_AT_ONCE
 from jaxfault.models import Model, Outputs
 from jaxfault.results.folder import SweepFolder
+from jaxfault.training.batches import series_for
 from jaxfault.training.placement import Placement
 from jaxfault.training.prediction import Member, Predictor
 
@@ -43,9 +46,10 @@ def _network(folder: SweepFolder, model: Model, classes: int, seeds: list[int]) 
     predictor = Predictor(model, classes, model.recipe.mc_passes, placement)
     variables = stacked_variables([folder.weights(model.name, seed) for seed in seeds])
     members = placement.scatter(Member(np.array(seeds, np.int32), variables, np.ones(len(seeds), bool), {}))
+    fitted = jax.tree.map(itemgetter(0), variables.get("fitted", {}))
 
     def predict(windows: Windows, ends: np.ndarray) -> Iterator[Outputs]:
-        series = placement.replicate(windows.series)
+        series = placement.replicate(series_for(model.recipe, windows.series, fitted))
         predictor.compile(members, series)  # now, so that timing the chunks leaves it out
         return (outputs for _, outputs in predictor.chunks(members, series, ends))
 

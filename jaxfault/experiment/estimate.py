@@ -65,7 +65,10 @@ def _seconds(sweep: Preparation, model: Model, missing: int, mapping: Mapping) -
 
     groups = pending_groups(sweep.folder, model.name, sweep.seeds)
     seeds = groups[0] if groups else sweep.seeds[:MOST_AT_ONCE]
-    group, passes = SeedGroup(model, windows, seeds, mapping, sweep.shared.programs), model.recipe.mc_passes
+    group, passes = (
+        SeedGroup(model, windows, seeds, mapping, sweep.shared.programs, sweep.fitted(model)),
+        model.recipe.mc_passes,
+    )
     state = group.placement.scatter(group.start(sweep.fitted(model)))
 
     def train(steps: int) -> None:

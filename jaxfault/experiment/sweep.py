@@ -88,11 +88,12 @@ def _finish_model(sweep: Preparation, model: Model, mapping: placement.Mapping) 
     placement.synchronise()
     for seeds in groups:
         if model.is_flax:
-            group = SeedGroup(model, windows, seeds, mapping, sweep.shared.programs)
+            fitted = {} if model.weights_from else sweep.fitted(model)
+            group = SeedGroup(model, windows, seeds, mapping, sweep.shared.programs, fitted)
             if model.weights_from:
                 borrow_group(group, model.weights_from.name, ledger, sweep.tell)
             else:
-                train_group(group, sweep.fitted(model), ledger, sweep.tell)
+                train_group(group, fitted, ledger, sweep.tell)
         elif writes:
             ClassicFit(model, windows).train(seeds, ledger, bool(sweep.tell))
     if writes:

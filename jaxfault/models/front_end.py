@@ -1,6 +1,6 @@
 """Any network, reading departures from normal behaviour in place of the readings."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -10,10 +10,35 @@ from jaxtyping import Array, Float
 from jaxfault.layers import Departures, tuned_jit
 from jaxfault.models.normal_behaviour import LAGS, fit_normal_behaviour
 
-BLOCK = 512  # windows at a time
+BLOCK, ROWS = 512, 4096  # windows, and rows of a series, at a time
 
 
 Windows = Float[np.ndarray, "window time sensor"]
+
+
+class Precomputed(NamedTuple):
+    """Readings, with the departures of the rows that have their whole history.
+
+    From a window's fourth row on, a row's departure is the same in every window and for every seed. So it is
+    computed once for a series, and a batch holds only its first readings and its later departures.
+    """
+
+    readings: Any
+    departures: Any
+
+
+def precomputed(
+    series: Float[np.ndarray, "row sensor"], constants: Any, knee: float, farthest: float
+) -> Precomputed:
+    layer, departures = Departures(LAGS, knee), np.zeros_like(series)
+    apply = tuned_jit(lambda fitted, rows: layer.apply({"fitted": fitted}, rows.T[..., None]))
+    for start in range(0, len(series) - LAGS, ROWS):
+        rows, part = (
+            np.resize(series[start : start + LAGS + ROWS], (LAGS + ROWS, series.shape[1])),
+            departures[start + LAGS :][:ROWS],
+        )
+        part[:] = np.asarray(apply(constants, rows.clip(-farthest, farthest)))[:, LAGS:, 0].T[: len(part)]
+    return Precomputed(series, departures)
 
 
 class FrontEnd:
@@ -51,5 +76,9 @@ class BehindFrontEnd(nn.Module):
             own = self.network.fit(sample._replace(**seen))
         return own | {"departures": front_end.constants}
 
-    def __call__(self, windows: Float[Array, "batch time sensor"], train: bool) -> Any:
-        return self.network(self.departures(windows.T).T.astype(self.dtype), train)
+    def __call__(self, windows: Float[Array, "batch time sensor"] | Precomputed, train: bool) -> Any:
+        if isinstance(windows, Precomputed):
+            departures = jnp.concatenate([self.departures(windows.readings.T), windows.departures.T], axis=1)
+        else:
+            departures = self.departures(windows.T)
+        return self.network(departures.T.astype(self.dtype), train)

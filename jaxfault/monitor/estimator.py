@@ -74,9 +74,10 @@ class FaultClassifier(ClassifierMixin, BaseEstimator):
         self.classes_, self.shape_, self.n_features_in_ = classes, windows.shape[1:], np.shape(X)[1]
         self.mean_, self.scale_ = scaling(blocks(windows[~held_out].reshape(-1, windows.shape[2])), ())
         data = with_less_training(self._as_training_data(windows, labels, held_out), model.settings)
-        group = SeedGroup(model.weights_from or model, data, seeds)
+        fitted = fitted_constants(model, data)
+        group = SeedGroup(model.weights_from or model, data, seeds, fitted=fitted)
         with TemporaryDirectory() as checkpoints:
-            state = group.start(fitted_constants(model, data))
+            state = group.start(fitted)
             state, _ = group.train(0, state, Path(checkpoints), Progress(model.name, 1, show=False))
         if not (good := ~np.asarray(state.diverged)).any():
             raise InputError("Every seed diverged. Lower learning_rate in `settings`.")

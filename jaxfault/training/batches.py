@@ -9,33 +9,51 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxfault.data import Windows
 from jaxfault.data.split.windows import FARTHEST
+from jaxfault.models import Recipe
+from jaxfault.models.front_end import Precomputed, precomputed
+from jaxfault.models.normal_behaviour import LAGS
 from jaxfault.training.optimizers import Plan
 from jaxfault.training.random import scramble
 
 FEISTEL_ROUNDS = 6
+MOST_PRECOMPUTED = 250_000_000  # readings, since their departures take as much memory again
 
 
 class DeviceData(NamedTuple):
     """All that training reads. It sits on each device once, however many seeds train there."""
 
-    series: Float[Array, "row sensor"]
+    series: Float[Array, "row sensor"] | Precomputed
     labels: Int[Array, " row"]
     train: Int[Array, " row"]  # last rows, ordered by class, and padded so that all folds have one shape
     class_counts: Int[Array, " class"]
     plan: Plan
 
 
-def device_data(windows: Windows, plan: Plan) -> tuple[Any, ...]:
+def device_data(windows: Windows, series: Any, plan: Plan) -> tuple[Any, ...]:
     """The fields of `DeviceData`, still on the host."""
     labels = windows.labels[windows.train]
     counts = np.bincount(labels, minlength=len(windows.dataset.classes)).astype(np.int32)
     train = np.resize(windows.train[np.argsort(labels, kind="stable")], len(windows.labels))
-    return windows.series, windows.labels, train, counts, jax.tree.map(np.int32, plan)
+    return series, windows.labels, train, counts, jax.tree.map(np.int32, plan)
 
 
-def gather(series: Float[Array, "row sensor"], ends: Array, length: int) -> Float[Array, "batch time sensor"]:
-    windows = jax.vmap(lambda end: jax.lax.dynamic_slice_in_dim(series, end - length + 1, length))(ends)
-    return windows.clip(-FARTHEST, FARTHEST)
+def series_for(recipe: Recipe, series: np.ndarray, fitted: dict[str, Any]) -> Any:
+    """The series, with its front end computed beforehand if the `fitted` constants allow that."""
+    if "departures" not in fitted or recipe.window <= LAGS or series.size > MOST_PRECOMPUTED:
+        return series
+    return precomputed(series, fitted["departures"], recipe.knee, FARTHEST)
+
+
+def gather(series: Any, ends: Array, length: int) -> Any:
+    """Windows as `batch time sensor`, from a series of `row sensor` or from a `Precomputed` one."""
+
+    def rows(source: Array, count: int, back: int) -> Array:
+        return jax.vmap(lambda end: jax.lax.dynamic_slice_in_dim(source, end - back + 1, count))(ends)
+
+    if isinstance(series, Precomputed):
+        later = rows(series.departures, length - LAGS, length - LAGS)
+        return Precomputed(rows(series.readings, LAGS, length).clip(-FARTHEST, FARTHEST), later)
+    return rows(series, length, length).clip(-FARTHEST, FARTHEST)
 
 
 def shuffled(key: PRNGKeyArray, places: Int[Array, " batch"], size: Array | int) -> Int[Array, " batch"]:

@@ -85,6 +85,6 @@ def predict(
 
     # Either way, everything before the first dropout layer is computed once.
     keys = jax.random.split(key, max(passes, 1))
-    if passes > 1 and len(windows) >= LARGE_BATCH and on_cpu():
+    if passes > 1 and len(jax.tree.leaves(windows)[0]) >= LARGE_BATCH and on_cpu():
         return map_in_turn(one_pass, keys)
     return jax.vmap(one_pass)(keys)

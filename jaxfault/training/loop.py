@@ -13,7 +13,7 @@ from jaxfault.models import Model, Outputs
 from jaxfault.stats import class_scores, confusion_matrix
 from jaxfault.stats.calibration import mean_nll
 from jaxfault.training import checkpoints
-from jaxfault.training.batches import DeviceData, device_data
+from jaxfault.training.batches import DeviceData, device_data, series_for
 from jaxfault.training.forward import Variables
 from jaxfault.training.optimizers import make_plan
 from jaxfault.training.placement import Mapping, agreed
@@ -46,14 +46,18 @@ class SeedGroup:
         seeds: Sequence[int],
         mapping: Mapping = "auto",
         programs: Programs | None = None,
+        fitted: Variables | None = None,
     ) -> None:
+        """Given the network's `fitted` constants, its front end is computed once for all seeds and steps."""
         self.model, self.recipe, self.windows = model, model.recipe, windows
         self.seeds = np.array(seeds, np.int32)
         self.program = (programs or Programs()).of(model, windows, len(seeds), mapping)
         self.placement, self.advance = self.program.placement, self.program.advance
         self.traced = self.traced_values(model)
         self.plan = make_plan(model.recipe, len(windows.train))
-        self.data = DeviceData(*self.placement.replicate(device_data(windows, self.plan)))
+        varies = model.recipe.input_noise or {"input_noise", "knee"} & set(self.program.traced)
+        series = series_for(model.recipe, windows.series, {} if varies else fitted or {})
+        self.data = DeviceData(*self.placement.replicate(device_data(windows, series, self.plan)))
         self.validation = windows.strided(windows.validation, model.recipe.stride)
         self.prediction_batch = self.program.predictors[0].batch
 

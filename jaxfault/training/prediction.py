@@ -38,13 +38,11 @@ class Predictor:
         self._shape = (BATCHES_PER_CHUNK, self.batch)
         self._all_seeds = placement.over_seeds(self._one_seed)
 
-    def compile(self, members: Member, series: Array) -> None:
+    def compile(self, members: Member, series: Any) -> None:
         """Compile now, by predicting no batch."""
         jax.block_until_ready(self._all_seeds(members, series, np.zeros(self._shape, np.int32), np.int32(0)))
 
-    def chunks(
-        self, members: Member, series: Array, ends: np.ndarray
-    ) -> Iterator[tuple[np.ndarray, Outputs]]:
+    def chunks(self, members: Member, series: Any, ends: np.ndarray) -> Iterator[tuple[np.ndarray, Outputs]]:
         """Some of `ends`, and their outputs as NumPy arrays of `seed pass window ...`."""
         size = BATCHES_PER_CHUNK * self.batch
         for start in range(0, len(ends), size):

@@ -111,7 +111,7 @@ class TrialTrainer:
         key = (self.programs.shape(model, windows), *(model.settings[name] for name in WINDOW_SETTINGS))
         is_new = key not in self._groups
         group = (
-            SeedGroup(model, windows, [SEED] * self.width, self.mapping, self.programs)
+            SeedGroup(model, windows, [SEED] * self.width, self.mapping, self.programs, fitted)
             if is_new
             else self._groups[key][0]
         )

@@ -1,0 +1,1 @@
+"""A whole hyperparameter search, against Optuna over PyTorch."""
