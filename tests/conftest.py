@@ -9,6 +9,9 @@ import pytest
 # Several test processes share one GPU, and some tests compare two runs bit for bit.
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} --xla_gpu_deterministic_ops=true".strip()
+# LLVM's optimiser takes most of the time of compiling, and the tests' programs hardly run.
+os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "true"
+jax.config.update("jax_disable_most_optimizations", True)
 jax.config.update("jax_numpy_rank_promotion", "raise")
 jax.config.update("jax_default_matmul_precision", "float32")  # for the answers that ours are checked against
 
@@ -36,9 +39,31 @@ def pytest_runtest_setup(item):
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
+    """Tests, and the processes that run them, share the programs that they compile."""
+    base = tmp_path_factory.getbasetemp()
+    compiled = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "compiled"
+    jax.config.update("jax_compilation_cache_dir", str(compiled))
+    jax.config.update("jax_compilation_cache_max_size", 2**30)  # with a limit, JAX locks the cache
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.3)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("JAXFAULT_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture
+def compilations(monkeypatch):
+    """The names of the functions that are compiled for a group of seeds, as that happens."""
+    from jaxfault.training.placement import Placement
+
+    names, fit_memory = [], Placement._fit_memory
+
+    def counted(self, function, *rest):
+        jitted = fit_memory(self, function, *rest)
+        names.append((function.__name__, jitted))
+        return jitted
+
+    monkeypatch.setattr(Placement, "_fit_memory", counted)
+    return lambda name: sum(jitted._cache_size() for own, jitted in names if own == name)
 
 
 @pytest.fixture(scope="session")

@@ -26,14 +26,19 @@ class Tiny(nn.Module):
 
     classes: int
     width: int = 16
+    dropout: float = 0.2
 
     @nn.compact
     def __call__(self, windows, train):
         x = nn.BatchNorm(use_running_average=not train, momentum=0.9)(nn.Dense(self.width)(windows))
-        return nn.Dense(self.classes)(nn.Dropout(0.2, deterministic=not train)(nn.relu(x).mean(1)))
+        return nn.Dense(self.classes)(nn.Dropout(self.dropout, deterministic=not train)(nn.relu(x).mean(1)))
 
 
 TINY = Model("tiny", Tiny, Recipe(window=5, batch_size=32, epochs=4, learning_rate=0.02, quick_steps=30))
+
+
+def untimed(table):
+    return table.drop(columns=["train_seconds", "predict_seconds"], errors="ignore")
 
 
 def add_guesses(folder, model, skill, seeds=6, run_luck=0.0):

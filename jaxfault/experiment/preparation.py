@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
 
 from jaxfault.data import Dataset, Windows
+from jaxfault.data.dataset import Finding
 from jaxfault.data.sources import whereabouts
-from jaxfault.data.split.assign import SIDES, Fold
+from jaxfault.data.split.assign import SIDES, TEST, Fold
 from jaxfault.data.split.plan import plan_for
 from jaxfault.data.split.survey import survey
 from jaxfault.errors import InputError, unknown_name
@@ -25,6 +27,7 @@ from jaxfault.models.model import WINDOW_SETTINGS
 from jaxfault.models.own import users_mistake
 from jaxfault.results.folder import SweepFolder, path_name
 from jaxfault.results.manifest import Manifest
+from jaxfault.text import some
 from jaxfault.training.fitting import fitted_constants
 from jaxfault.training.forward import Variables, check_network
 from jaxfault.training.optimizers import make_plan
@@ -81,8 +84,7 @@ class Preparation:
                 self._prepare(model)
         if not self.models:
             raise next(iter(self.failures.values()))
-        if self.folder is not self.root and not fold:
-            self._check_other_folds()
+        self._of_all_folds = self._survey_folds() if self.folder is not self.root and not fold else []
         self.fingerprint = fingerprint_for(
             self.folder, study.data, study.reading, self.windows(self.models[0])
         )
@@ -162,7 +164,7 @@ class Preparation:
             "classes": dataset.classes,
             "normal": dataset.normal,
             "time_unit": dataset.time_unit,
-            "findings": [finding._asdict() for finding in windows.findings],
+            "findings": [finding._asdict() for finding in (*windows.findings, *self._of_all_folds)],
         }
 
     def introduction(self) -> str:
@@ -193,12 +195,18 @@ class Preparation:
         longest_run = max(len(run.labels) for run in self.dataset.runs)
         return [length for length in lengths if length <= longest_run]
 
-    def _check_other_folds(self) -> None:
-        folds = self.protocol["folds"]
-        for fold in range(1, folds):
+    def _survey_folds(self) -> list[Finding]:
+        """Refuse now what a later fold would, and find the classes that not every fold tests."""
+        folds, shortest, tests = self.protocol["folds"], min(m.recipe.window for m in self.models), []
+        for fold in range(folds):
             plan = plan_for(self.dataset, self.study.split, self.longest, Fold(fold, folds))
-            if obstacle := survey(self.dataset, plan, min(m.recipe.window for m in self.models)).obstacle:
-                raise InputError(f"Fold {fold} cannot be used, so try fewer folds. {obstacle}")
+            if (found := survey(self.dataset, plan, shortest)).obstacle:
+                raise InputError(f"Fold {fold} cannot be used, so try fewer folds. {found.obstacle}")
+            tests.append(found.counts[TEST] > 0)
+        counts = zip(self.dataset.classes, np.sum(tests, axis=0), strict=True)
+        scarce = [f"{name} ({count})" for name, count in counts if count < folds]
+        message = f"Too few runs to be tested in all {folds} folds, so each fold's means cover other classes"
+        return [Finding("folds", f"{message}: {some(scarce, 25)}.")] * bool(scarce)
 
     def _in_its_first_precision(self, model: Model) -> Model:
         """A model that the folder holds in float32 stays so, even if it now trains in `auto` by default."""

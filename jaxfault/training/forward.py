@@ -41,11 +41,18 @@ def forward(
     return jax.tree.map(lambda x: x.astype(jnp.float32), outputs), dict(moved)
 
 
+def initial_variables(network: nn.Module, key: PRNGKeyArray, windows: Batch) -> Variables:
+    with nn.intercept_methods(adapt_stock_layers):
+        return dict(network.init(key, windows, False))
+
+
 def trace_training(network: nn.Module, windows: jax.ShapeDtypeStruct) -> tuple[Any, Outputs, Variables]:
     """The program of a training pass, and the shapes of its outputs and of the network's variables."""
 
     def run(windows: Batch, key: PRNGKeyArray) -> tuple[Outputs, Variables]:
-        variables = jax.tree.map(jnp.zeros_like, jax.eval_shape(lambda: network.init(key, windows, False)))
+        variables = jax.tree.map(
+            jnp.zeros_like, jax.eval_shape(lambda: initial_variables(network, key, windows))
+        )
         return forward(network, variables, windows, "float32", {"dropout": key, "sensors": key}, True)[
             0
         ], variables

@@ -14,7 +14,7 @@ from jaxfault.layers.dropout import acts
 from jaxfault.layers.fusion import stored
 from jaxfault.models import Outputs, Recipe
 from jaxfault.training.batches import DeviceData, favouring_rare_classes, gather, shuffled
-from jaxfault.training.forward import Batch, Variables, forward
+from jaxfault.training.forward import Batch, Variables, forward, initial_variables
 from jaxfault.training.losses import training_loss
 from jaxfault.training.optimizers import Plan, make_optimizer
 from jaxfault.training.placement import repeat_if
@@ -61,7 +61,7 @@ class Trainer:
         return make_optimizer(self.recipe, self.plan)
 
     def start(self, seed: Array, traced: dict[str, Any], example: Batch, fitted: Variables) -> SeedState:
-        variables = dict(self.network.init(seed_key(seed, Stream.INIT), example, False))
+        variables = initial_variables(self.network, seed_key(seed, Stream.INIT), example)
         variables.pop("losses", None)
         if fitted:
             variables["fitted"] = fitted

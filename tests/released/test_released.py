@@ -70,3 +70,16 @@ def test_a_folder_takes_more_seeds_in_the_precision_that_it_began_with(sweep):
     jaxfault.run_sweep(FINISHED[:1], RELEASE / "plant.csv", seeds=3, out=sweep.path, **QUIET)
     assert sweep.good_seeds("departure") == [0, 1, 2]
     assert sweep.manifest["models"]["departure"]["precision"] == "float32"
+
+
+def test_a_folder_refuses_a_change_to_a_setting_that_it_predates(sweep):
+    with pytest.raises(jaxfault.InputError, match="train_runs 0, not 1"):
+        jaxfault.run_sweep(
+            FINISHED[:1], RELEASE / "plant.csv", settings={"train_runs": 1}, out=sweep.path, **QUIET
+        )
+
+
+def test_a_folder_is_evaluated_to_its_own_scores(sweep, tmp_path):
+    options = {"models": "departure", "damage": {}, "trained_on": RELEASE / "plant.csv", **QUIET}
+    found = jaxfault.evaluate(sweep, out=tmp_path / "again", **options).metrics
+    np.testing.assert_allclose(found.nll, sweep.metrics.query("model == 'departure'").nll, rtol=1e-3)

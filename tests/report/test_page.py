@@ -142,4 +142,4 @@ def test_a_grid_is_tabled_in_order_against_its_default(ablation):
 def test_the_words_name_every_rival_once(ablation):
     subject, _ = ablation
     named = [name for _, rivals, _ in verdicts(subject) for name in re.findall(r"(\S+) \([+−]", rivals)]
-    assert sorted(named) == sorted(subject.ranked[1:])
+    assert sorted(named) == sorted(subject.contenders[1:])

@@ -15,7 +15,7 @@ from click.testing import CliRunner
 
 from jaxfault import SweepFolder, run_sweep
 from jaxfault.cli import main
-from tests.plants import TINY, plant
+from tests.plants import TINY, plant, untimed
 
 ROOT = Path(__file__).parents[2]
 PROGRAM = """
@@ -79,7 +79,8 @@ def assert_same_results(out, unbroken):
     for seed in range(3):
         np.testing.assert_equal(resumed.weights("tiny", seed), unbroken.weights("tiny", seed))
     for table in ("metrics.csv", "history.csv", "ensembles.csv"):
-        assert (out / table).read_text() == (unbroken.path / table).read_text()
+        found, expected = (untimed(pd.read_csv(place / table)) for place in (out, unbroken.path))
+        pd.testing.assert_frame_equal(found, expected, check_exact=True)
     assert not list(out.rglob("checkpoints-*"))
 
 

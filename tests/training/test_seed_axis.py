@@ -24,14 +24,6 @@ def windows():
     return make_windows(load(plant()), 5)
 
 
-@pytest.fixture
-def quick_compiles():
-    """LLVM's optimiser takes most of the compile time and changes no value."""
-    jax.config.update("jax_disable_most_optimizations", True)
-    yield
-    jax.config.update("jax_disable_most_optimizations", False)
-
-
 def after_steps(model, windows, seeds, mapping="auto", start=None, stretches=(3,)):
     group = SeedGroup(model, windows, seeds, mapping)
     start = start or group.start(fitted_constants(model, windows))
@@ -41,7 +33,6 @@ def after_steps(model, windows, seeds, mapping="auto", start=None, stretches=(3,
     return start, group.placement.collect(state).learner
 
 
-@pytest.mark.usefixtures("quick_compiles")
 @pytest.mark.parametrize("model", NETWORKS, ids=lambda model: model.name)
 def test_vmap_equals_taking_seeds_in_turn(model, windows):
     model = model.with_settings(window=5, batch_size=8, warmup=0.0, precision="float32")
@@ -116,9 +107,7 @@ def test_seeds_under_vmap_share_one_copy_of_the_series(windows):
 
 
 @pytest.mark.parametrize("name", ["ctkan", "sau-pga"])
-def test_an_accelerators_form_of_the_step_lowers_for_it_and_gives_the_cpus_loss(
-    name, windows, monkeypatch, quick_compiles
-):
+def test_an_accelerators_form_of_the_step_lowers_for_it_and_gives_the_cpus_loss(name, windows, monkeypatch):
     model = MODELS[name].with_settings(window=5, batch_size=8, warmup=0.0, precision="float32")
     start, on_cpu = after_steps(model, windows, [0, 1, 2])
     jax.clear_caches()
@@ -139,7 +128,6 @@ def test_an_accelerators_form_of_the_step_lowers_for_it_and_gives_the_cpus_loss(
         jax.clear_caches()
 
 
-@pytest.mark.usefixtures("quick_compiles")
 def test_mixed_precision_keeps_float32_weights_and_nearly_the_same_loss(windows):
     model = MODELS["sau-pga"].with_settings(window=5, batch_size=8, hidden=8, rolling=3)
     start, exact = after_steps(model, windows, [0])
