@@ -10,7 +10,6 @@ import pytest
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} --xla_gpu_deterministic_ops=true".strip()
 # LLVM's optimiser takes most of the time of compiling, and the tests' programs hardly run.
-os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "true"
 jax.config.update("jax_disable_most_optimizations", True)
 jax.config.update("jax_numpy_rank_promotion", "raise")
 jax.config.update("jax_default_matmul_precision", "float32")  # for the answers that ours are checked against
@@ -48,6 +47,23 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("JAXFAULT_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def optimised_simulator():
+    """Unlike the tests' networks, it runs for longer than it compiles."""
+    from jaxfault.tep import batches
+
+    program = batches._program
+
+    def optimised(control):
+        jax.config.update("jax_disable_most_optimizations", False)
+        try:
+            return program(control)
+        finally:
+            jax.config.update("jax_disable_most_optimizations", True)
+
+    batches._program = optimised
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 """PyTorch's products at full speed on any x86 processor.
 
-Its matrix library, MKL, takes a slow path unless the processor is Intel's. A two-line library that answers
-that question with yes doubles its rate on AMD, to that of oneDNN, for every operation and for `torch.compile`.
+Its matrix library, MKL, takes a slow path unless the processor is Intel's. A two-line library that says it is
+doubles MKL's rate on AMD, to about that of oneDNN, for every operation and for `torch.compile`.
 """
 
 import platform

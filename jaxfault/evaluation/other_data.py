@@ -10,6 +10,8 @@ from jaxtyping import Bool
 
 from jaxfault.data import Dataset, Windows
 from jaxfault.data.dataset import Finding, streaks
+from jaxfault.data.options import read_options
+from jaxfault.data.selection import select
 from jaxfault.data.split.assign import history_lengths
 from jaxfault.data.split.audit import audit, check_runs
 from jaxfault.data.split.plan import content_digest
@@ -27,6 +29,8 @@ class OtherData:
         self, source: Any, given: Mapping[str, Any], own: Windows, reading: Mapping[str, Any]
     ) -> None:
         found, places = load_matching(source, intake_of(own, reading), given)
+        usual = {"pre_onset": own.dataset.pre_onset, "frozen": own.dataset.frozen}
+        found = select(found, read_options(**usual | {k: given[k] for k in (*usual, "faults", "runs") if k in given}))
         check_runs(found)
         self.findings = list(found.findings)
         if any(kind == "no-labels" for kind, _ in found.findings):

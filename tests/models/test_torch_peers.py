@@ -29,7 +29,7 @@ def test_the_same_weights_give_the_same_logits_and_steps(name):
     trainer = Trainer(network, model.recipe, make_plan(model.recipe, 10_000), normal=0)
     sample = TrainingSample(batches[0], labels[0], 0, "abcdefg", batches.reshape(-1, 12, 7))
     fitted = network.fit(sample) if hasattr(network, "fit") else {}
-    learner = tuned_jit(trainer.start)(0, batches[0], fitted).learner
+    learner = tuned_jit(trainer.start)(0, {}, batches[0], fitted).learner
 
     peer = MODELS[name](7, 4, **no_dropout)
     copy_weights(name, learner.variables, peer)

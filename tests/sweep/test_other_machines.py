@@ -138,7 +138,7 @@ def test_a_full_disk_is_one_error_and_the_sweep_then_ends_the_same(tmp_path, mon
 
     whole = jaxfault.run_sweep(**TINY_SWEEP, out=tmp_path / "whole", **QUIET)
     with monkeypatch.context() as patch, pytest.raises(OSError, match=r"no room on the disk for .*full"):
-        patch.setattr("jaxfault.results.folder.append_rows", full)
+        patch.setattr("jaxfault.results.unfinished.append_rows", full)
         jaxfault.run_sweep(**TINY_SWEEP, out=tmp_path / "full", **QUIET)
     assert not list(tmp_path.rglob(".partial*"))
     assert jaxfault.run_sweep(**TINY_SWEEP, out=tmp_path / "full", **QUIET).metrics.equals(whole.metrics)

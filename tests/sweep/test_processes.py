@@ -32,6 +32,7 @@ jaxfault.run_sweep(TINY, plant(), seeds=3, epochs=12, out=sys.argv[1], report=Fa
 def launch(out, *, devices=2, checkpoint_seconds=0, **job):
     command = [sys.executable, "-c", PROGRAM, str(out), str(bool(job))]
     environment = os.environ | {"JAX_NUM_CPU_DEVICES": str(devices)} | job
+    environment["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "true"  # as in this process
     environment["JAXFAULT_CHECKPOINT_SECONDS"] = str(checkpoint_seconds)
     return subprocess.Popen(command, cwd=ROOT, env=environment, stderr=subprocess.PIPE, text=True)
 

@@ -16,7 +16,8 @@ from jaxfault.training.fitting import fitted_constants
 from jaxfault.training.loop import SeedGroup
 from tests.plants import TINY, plant
 
-NETWORKS = [model for model in MODELS.values() if model.is_flax and not model.weights_from]
+# Between them, these have every layer.
+NETWORKS = [MODELS[name] for name in ("ctkan", "sau-pga", "cnn-lstm", "departure")]
 
 
 @pytest.fixture(scope="module")
