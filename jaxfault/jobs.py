@@ -35,6 +35,7 @@ def run_sweep(
     out: str | Path | None = None,
     epochs: int | None = None,
     window: int | None = None,
+    hop: int | None = None,
     quick: bool = False,
     settings: Mapping[str, Any] | None = None,
     grid: Mapping[str, Sequence[Any]] | None = None,
@@ -57,6 +58,7 @@ def run_sweep(
         out: The folder to write. By default it is `runs/` and the data's name.
         epochs: Train for this long, and not as the model's recipe says.
         window: The rows in a window, if not the recipe's.
+        hop: The rows from one window to the next.
         quick: Train for a few steps, and score every tenth window.
         settings: Hyperparameters, for each model that has them.
         grid: Lists of hyperparameters to try. The best is chosen by validation.
@@ -75,7 +77,9 @@ def run_sweep(
     study = Study(
         models, data, seeds, out, quick, split, reference, {**(settings or {}), **given}, grid or {}
     )
-    return run_study(study, mapping=mapping, progress=progress, report=report, folds=folds, **reading)
+    return run_study(
+        study, mapping=mapping, progress=progress, report=report, folds=folds, hop=hop, **reading
+    )
 
 
 def tune(

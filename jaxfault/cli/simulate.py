@@ -25,6 +25,9 @@ FAULT_LIST = "\b\nFaults:\n" + "\n".join(f"{fault:4}  {FAULTS[fault]}" for fault
 @click.option("--hours", default=48.0, help="The length of a run, at 20 samples an hour.")
 @click.option("--onset", default=8.0, help="The hour at which the fault starts.")
 @click.option("--seed", default=0, help="The same seed gives the same runs.")
+@click.option("--production", type=float, help="The product's flow in m³/h, from 16 to 25.  [default: 22.89]")
+@click.option("--product-g", type=float, help="Its mol % of G, from 40 to 65.  [default: 53.8]")
+@click.option("--pressure", type=float, help="The reactor's in kPa, from 2600 to 2850.  [default: 2800]")
 @click.option(
     "--out",
     type=click.Path(path_type=Path),

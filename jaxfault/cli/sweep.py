@@ -49,7 +49,13 @@ sweep_options = adding(
         "--data", metavar="NAME|PATH", default="sim-ricker", help="A built-in set, a file or a folder."
     ),
     click.option("--epochs", type=int, help="Train this long, not as the paper does."),
-    click.option("--window", type=int, help="Rows in a window, if not the paper's."),
+    click.option("--window", type=int, help="Rows in a window.  [default: the paper's, or as auto chooses]"),
+    click.option(
+        "--hop",
+        type=int,
+        metavar="N",
+        help="Rows from one window to the next.  [default: 1, or as auto chooses]",
+    ),
     click.option("--quick", is_flag=True, help="A few hundred steps, scored on every tenth window."),
     click.option(
         "--set", "settings", metavar="KEY=VALUE", multiple=True, help="Change a recipe or a network."

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
     from jaxfault.data.public.layouts import Opened
 
-SIMULATED = ("sim-ricker", "sim-braatz")
+SIMULATED = ("sim-ricker", "sim-braatz", "sim-modes")
 DOWNLOADED = ("braatz", "rieth")
 
 

@@ -15,6 +15,7 @@ from jaxfault.experiment.seeds import MOST_AT_ONCE
 from jaxfault.models import Model, Outputs
 from jaxfault.results.folder import SweepFolder
 from jaxfault.training.batches import series_for
+from jaxfault.training.blending import Chunks, Consultant, with_experts
 from jaxfault.training.placement import Placement
 from jaxfault.training.prediction import Member, Predictor
 
@@ -30,7 +31,7 @@ def answerers(folder: SweepFolder, model: Model, own: Windows, seeds: list[int])
     if model.is_flax:
         check_same_code(folder, model, own)
         for start in range(0, len(seeds), MOST_AT_ONCE):
-            yield _network(folder, model, len(own.dataset.classes), seeds[start : start + MOST_AT_ONCE])
+            yield _network(folder, model, own, seeds[start : start + MOST_AT_ONCE])
     elif seeds:
         fit, code = ClassicFit(model, own), folder.manifest["models"][model.name].get("code")
         if code not in (None, fit.classic.signature(own.length, len(own.dataset.sensors))):
@@ -41,17 +42,21 @@ def answerers(folder: SweepFolder, model: Model, own: Windows, seeds: list[int])
             yield _refitted(fit, alike)
 
 
-def _network(folder: SweepFolder, model: Model, classes: int, seeds: list[int]) -> Answerer:
-    placement = Placement(len(seeds))
-    predictor = Predictor(model, classes, model.recipe.mc_passes, placement)
+def _network(folder: SweepFolder, model: Model, own: Windows, seeds: list[int]) -> Answerer:
+    placement, learner = Placement(len(seeds)), model.learner
+    predictor = Predictor(learner, len(own.dataset.classes), model.recipe.mc_passes, placement)
     variables = stacked_variables([folder.weights(model.name, seed) for seed in seeds])
     members = placement.scatter(Member(np.array(seeds, np.int32), variables, np.ones(len(seeds), bool), {}))
     fitted = jax.tree.map(itemgetter(0), variables.get("fitted", {}))
+    consultant = Consultant(model, own) if model.blends else None
 
     def predict(windows: Windows, ends: np.ndarray) -> Iterator[Outputs]:
-        series = placement.replicate(series_for(model.recipe, windows.series, fitted))
+        series = placement.replicate(series_for(learner.recipe, windows.series, fitted))
         predictor.compile(members, series)  # now, so that timing the chunks leaves it out
-        return (outputs for _, outputs in predictor.chunks(members, series, ends))
+        chunks: Chunks = predictor.chunks(members, series, ends)
+        if consultant:
+            chunks = with_experts(consultant, windows, fitted, variables["fitted"]["blend"], chunks)
+        return (outputs for _, outputs in chunks)
 
     return Answerer(seeds, predict)
 

@@ -30,7 +30,9 @@ class OtherData:
     ) -> None:
         found, places = load_matching(source, intake_of(own, reading), given)
         usual = {"pre_onset": own.dataset.pre_onset, "frozen": own.dataset.frozen}
-        found = select(found, read_options(**usual | {k: given[k] for k in (*usual, "faults", "runs") if k in given}))
+        found = select(
+            found, read_options(**usual | {k: given[k] for k in (*usual, "faults", "runs") if k in given})
+        )
         check_runs(found)
         self.findings = list(found.findings)
         if any(kind == "no-labels" for kind, _ in found.findings):

@@ -33,7 +33,7 @@ class ModelEvaluation:
         self, source: SweepFolder, out: SweepFolder, model: Model, own: Windows, test: Windows
     ) -> None:
         self.source, self.out, self.model, self.own, self.test = source, out, model, own, test
-        truth = make_truth(test, model.recipe.stride)._replace(
+        truth = make_truth(test, model.recipe.spacing)._replace(
             validation_labels=source.truth(model.name).validation_labels
         )
         self.ends, self.unseen = truth.rows[truth.at], None

@@ -77,9 +77,12 @@ def choose_models(
             variant = _configured(model, fixed | dict(zip(axes, point, strict=True)), quick)
             # A model that trains for a number of steps has no epochs of its own.
             usual = plain.settings | ({"epochs": None} if plain.recipe.steps else {})
+            usual |= (
+                {"window": None} if plain.blends and "window" not in plain.given else {}
+            )  # it is chosen later
             changes = [f"{k}={variant.settings[k]}" for k in axes if variant.settings[k] != usual[k]]
             # The point at a model's own values is that model, so that studies share its seeds.
-            variant = variant.renamed(f"{model.name}[{' '.join(changes)}]") if changes else plain
+            variant = variant.renamed(f"{model.name}[{' '.join(changes)}]") if changes else variant
             for needed in filter(None, (variant.weights_from, variant)):
                 check_name(needed.name)
                 # Names that differ only in letter case would share a folder on some systems.

@@ -28,13 +28,13 @@ class ClassicFit:
         wanted = model.recipe.front_end != "none"
         self.front_end = FrontEnd(normal_windows(windows), model.recipe.knee) if wanted else np.asarray
         # Thinned within each class, so that a rare one keeps its windows.
-        step = max(model.recipe.stride, -(-len(windows.train) // self.classic.most_windows))
+        step = max(model.recipe.spacing, -(-len(windows.train) // self.classic.most_windows))
         labels = windows.labels[windows.train]
         members = (windows.train[labels == label] for label in np.unique(labels))
         self.ends = np.concatenate([np.resize(ends[::step], max(len(ends[::step]), 2)) for ends in members])
         size = len(self.ends) * self.features(self.ends[:1]).size
         check_size(f"{model.name}'s training set", size, MOST_FEATURES, "numbers", "Lower its most_windows.")
-        self.validation = windows.strided(windows.validation, model.recipe.stride)
+        self.validation = windows.strided(windows.validation, model.recipe.spacing)
 
     def features(
         self, ends: np.ndarray, windows: Windows | None = None

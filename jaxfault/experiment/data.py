@@ -87,7 +87,9 @@ def _fits_saved_windows(folder: SweepFolder, dataset: Dataset) -> bool:
     for model in filter(folder.has_windows, folder.models):
         settings, (mean, scale) = manifest["models"][model], folder.scaling(model)
         windows = windows_for(dataset, settings, manifest["protocol"], longest_window(folder))
-        truths = zip(make_truth(windows, settings["stride"]), folder.truth(model), strict=True)
+        truths = zip(
+            make_truth(windows, settings["hop"] * settings["stride"]), folder.truth(model), strict=True
+        )
         if not all(np.array_equal(*pair) for pair in truths):
             return False
         if (abs(windows.mean - mean) > MOST_MEAN_SHIFT * scale).any():

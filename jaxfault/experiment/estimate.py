@@ -15,6 +15,7 @@ from jaxfault.experiment.study import Study, read_study
 from jaxfault.models import Model
 from jaxfault.progress import say
 from jaxfault.results.predictions import make_truth
+from jaxfault.training.batches import training_ends
 from jaxfault.training.loop import SeedGroup
 from jaxfault.training.optimizers import make_plan
 from jaxfault.training.placement import Mapping, check_mapping
@@ -50,7 +51,9 @@ def dry_run(
             with sweep.contained(model):
                 row["params"] = model.count_params(len(sweep.dataset.sensors), len(sweep.dataset.classes))
                 if model.is_flax and not model.weights_from:
-                    row["steps"] = make_plan(model.recipe, len(sweep.windows(model).train)).steps
+                    row["steps"] = make_plan(
+                        model.recipe, len(training_ends(sweep.windows(model), model.recipe))
+                    ).steps
                 row["seconds"] = _seconds(sweep, model, missing + trials, mapping) if missing else 0.0
         rows.append(row | {"problem": str(sweep.failures.get(model.name, ""))})
     table = pd.DataFrame(rows, columns=["model", "params", "steps", "seeds", "trials", "seconds", "problem"])
@@ -59,7 +62,7 @@ def dry_run(
 
 def _seconds(sweep: Preparation, model: Model, missing: int, mapping: Mapping) -> float:
     windows = sweep.windows(model)
-    test_windows = len(make_truth(windows, model.recipe.stride).at)
+    test_windows = len(make_truth(windows, model.recipe.spacing).at)
     if not model.is_flax:
         return ClassicFit(model, windows).expected_seconds(missing, test_windows)
 

@@ -55,7 +55,8 @@ def split_of(folder: SweepFolder | str | Path, like: str | None = None, data: An
     folder, like = _opened(folder, like)
     settings, truth = folder.manifest["models"][like], folder.truth(like)
     windows = reload_windows(folder, like, data)
-    ends = windows.train, windows.strided(windows.validation, settings["stride"]), truth.rows[truth.at]
+    validation = windows.strided(windows.validation, settings["hop"] * settings["stride"])
+    ends = windows.strided(windows.train, settings["hop"]), validation, truth.rows[truth.at]
     rows, dataset = dict(zip(SIDES, ends, strict=True)), windows.dataset
     labels = {side: windows.labels[rows[side]] for side in SIDES}
     series = windows.series.clip(-FARTHEST, FARTHEST)
@@ -83,7 +84,7 @@ def record_predictions(
         raise InputError(f"There are {len(validation)} seeds for validation and {len(test)} for the test.")
     seeds = choose_seeds(range(first_seed, first_seed + len(test)))
     identity = {"network": model, "network_kind": "imported"}
-    identity |= {name: manifest["models"][like][name] for name in (*WINDOW_SETTINGS, "stride")}
+    identity |= {name: manifest["models"][like][name] for name in (*WINDOW_SETTINGS, "hop", "stride")}
 
     with folder.writing(manifest | {"models": {model: identity}}):
         if taken := sorted(set(seeds) & set(folder.seeds(model))):

@@ -10,6 +10,7 @@ import numpy as np
 
 from jaxfault.experiment.ledger import Ledger
 from jaxfault.results.predictions import as_records, summarise_passes
+from jaxfault.training.blending import Blending, Chunks
 from jaxfault.training.loop import SeedGroup
 from jaxfault.training.prediction import Member
 from jaxfault.training.progress import Progress
@@ -28,7 +29,12 @@ class Trained:
 
 
 def predict_and_save(
-    group: SeedGroup, members: Member, seeds: list[Trained], ledger: Ledger, progress: Progress
+    group: SeedGroup,
+    members: Member,
+    seeds: list[Trained],
+    ledger: Ledger,
+    progress: Progress,
+    blending: Blending | None = None,
 ) -> None:
     """Predict the validation split, fit the temperatures, predict the test split, and save each seed."""
     truth, writes = ledger.truth, jax.process_index() == 0
@@ -40,7 +46,10 @@ def predict_and_save(
     drafts = {place: ledger.folder.draft(ledger.model, seed.seed) for place, seed in pending.items()}
     for split, ends in (("validation", group.validation), ("test", truth.rows[truth.at])):
         began = time.perf_counter()
-        for chunk, outputs in group.predict(members, ends, group.recipe.mc_passes):
+        chunks: Chunks = group.predict(members, ends, group.recipe.mc_passes)
+        if blending:
+            chunks = blending.test(chunks) if split == "test" else blending.validation
+        for chunk, outputs in chunks:
             for place, seed in pending.items():
                 logits, detection, _ = jax.tree.map(itemgetter(place), outputs)
                 seed.diverged |= not np.isfinite(logits).all()

@@ -16,10 +16,12 @@ from jaxfault.data.sources import whereabouts
 from jaxfault.data.split.assign import SIDES, TEST, Fold
 from jaxfault.data.split.plan import plan_for
 from jaxfault.data.split.survey import survey
+from jaxfault.data.split.window_choice import WindowChoice, choose_window
 from jaxfault.errors import InputError, unknown_name
 from jaxfault.experiment.choices import choose_models, choose_seeds
 from jaxfault.experiment.data import fingerprint_for, load_for, longest_window, windows_for
 from jaxfault.experiment.reopen import check_same_code
+from jaxfault.experiment.sizing import sized
 from jaxfault.experiment.study import Study
 from jaxfault.experiment.tuning.space import Range, plan_searches
 from jaxfault.models import Model
@@ -42,6 +44,7 @@ class Shared:
 
     dataset: Dataset
     programs: Programs
+    window_choice: WindowChoice | None = None
     search_programs: dict[str, Programs] = field(default_factory=dict)
 
 
@@ -71,7 +74,7 @@ class Preparation:
         varying = [*study.grid, *(k for own in self.searches.values() for k in own.space if study.folds)]
         self.shared = shared or Shared(load_for(self.root, study.data, study.reading), Programs(varying))
         self.dataset = self.shared.dataset
-        self.chosen = [self._in_its_first_precision(model) for model in chosen]
+        self.chosen = list(map(self._sized, chosen))
         self.longest = max([longest_window(self.root), *self._window_lengths()])
         self.reference = study.reference and self._reference(study.reference)
 
@@ -208,12 +211,19 @@ class Preparation:
         message = f"Too few runs to be tested in all {folds} folds, so each fold's means cover other classes"
         return [Finding("folds", f"{message}: {some(scarce, 25)}.")] * bool(scarce)
 
-    def _in_its_first_precision(self, model: Model) -> Model:
-        """A model that the folder holds in float32 stays so, even if it now trains in `auto` by default."""
-        stored = self.folder.manifest["models"].get(model.name, {}) if self.folder.exists() else {}
-        if (model.recipe.precision, stored.get("precision")) == ("auto", "float32"):
-            return model.with_settings(precision="float32")
-        return model
+    def _sized(self, model: Model) -> Model:
+        def choose() -> WindowChoice:
+            if (choice := self.shared.window_choice) is None:
+                choice = self.shared.window_choice = choose_window(self.dataset, self.study.split)
+                if self.tell:
+                    self.tell(
+                        f"{model.name} chose windows of {choice.rows:,} rows, since {choice.reason}. "
+                        "--window changes that."
+                    )
+            return choice
+
+        stored = self.root.stored_manifest["models"].get(model.name, {}) if self.root.exists() else {}
+        return sized(model, stored, choose)
 
     def _reference(self, asked: str) -> str:
         """One of this sweep's models, or of those that its folder holds already."""

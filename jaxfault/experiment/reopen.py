@@ -86,7 +86,7 @@ def check_same_code(folder: SweepFolder, model: Model, windows: Windows) -> None
         tuned_jit(answers),
         variables,
         windows.series,
-        windows.strided(windows.validation, recipe.stride)[probed],
+        windows.strided(windows.validation, recipe.spacing)[probed],
     )
     if reason := mismatch(now, saved[probed], recipe.prediction_precision):
         raise InputError(

@@ -1,5 +1,6 @@
 """Bringing one model's seeds to their end: training them, resuming them, or borrowing their weights."""
 
+import time
 from collections.abc import Callable
 from contextlib import closing
 from operator import itemgetter
@@ -62,7 +63,12 @@ def train_group(group: SeedGroup, fitted: Variables, ledger: Ledger, tell: Tell)
         each = (jax.tree.map(itemgetter(i), state) for i in range(len(seeds)))
         trained = [_trained(own, group, params, place.precisions(), seconds_a_step) for own in each]
         members = group.placement.scatter(Member(state.seed, state.best, ~state.diverged, state.traced))
-        predict_and_save(group, members, trained, ledger, progress)
+        began, blending = time.perf_counter(), group.blending(members, fitted) if model.blends else None
+        for i, seed in enumerate(trained):
+            if blending:
+                seed.weights |= flatten_dict({"fitted": blending.variables(i)}, sep="/")
+                seed.facts["train_seconds"] += (time.perf_counter() - began) / len(seeds)
+        predict_and_save(group, members, trained, ledger, progress, blending)
     if jax.process_index() == 0:
         place.end()
 

@@ -69,10 +69,10 @@ class Study:
         return self.trials is not None or bool(self.space) or has_own_space
 
     def changed(self, **options: Any) -> "Study":
-        """With these options over its own. `epochs` and `window` are settings, and None changes nothing."""
+        """With these options over its own. `epochs`, `window` and `hop` are settings. None is no change."""
         given = {name: value for name, value in options.items() if value is not None}
         settings = dict(given.pop("settings", {})) | {
-            k: given.pop(k) for k in ("epochs", "window") if k in given
+            k: given.pop(k) for k in ("epochs", "window", "hop") if k in given
         }
         grid, space = dict(given.pop("grid", {})), dict(given.pop("space", {}))
         reading = dict(given.pop("reading", {})) | {k: given.pop(k) for k in list(given) if k not in KEYS}

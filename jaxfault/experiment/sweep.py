@@ -81,7 +81,9 @@ def _finish_model(sweep: Preparation, model: Model, mapping: placement.Mapping) 
         model = tuned(sweep, model, mapping)
     folder, windows, writes = sweep.folder, sweep.windows(model), jax.process_index() == 0
     if writes:
-        folder.save_windows(model.name, make_truth(windows, model.recipe.stride), windows.mean, windows.scale)
+        folder.save_windows(
+            model.name, make_truth(windows, model.recipe.spacing), windows.mean, windows.scale
+        )
     placement.synchronise()
     ledger = Ledger(folder, model.name, folder.truth(model.name), environment())
     groups = pending_groups(folder, model.name, sweep.seeds)

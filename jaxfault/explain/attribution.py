@@ -55,16 +55,19 @@ def class_tables(probe: Probe, sampler: Sampler, each: int, steps: int) -> Table
     }
 
 
-def _attribute_classes(member: Member, pairs: Pairs, steps: int) -> Attributions:
-    def log_odds(inside: Inside) -> Float[Array, "batch 1"]:
-        # Unlike a logit, it ignores what moves all classes alike. Unlike a probability, it does not saturate.
-        logits = inside.logits
-        is_own = jax.nn.one_hot(pairs.labels, logits.shape[1], dtype=bool)
-        rest = jax.nn.logsumexp(jnp.where(is_own, -jnp.inf, logits), axis=1, keepdims=True)
-        return jnp.where(is_own, logits, 0).sum(1, keepdims=True) - rest
+def log_odds(
+    logits: Float[Array, "batch class"], labels: Int[Array | np.ndarray, " batch"]
+) -> Float[Array, "batch 1"]:
+    """Unlike a logit, it ignores what moves all classes alike. Unlike a probability, it does not saturate."""
+    is_own = jax.nn.one_hot(labels, logits.shape[1], dtype=bool)
+    rest = jax.nn.logsumexp(jnp.where(is_own, -jnp.inf, logits), axis=1, keepdims=True)
+    return jnp.where(is_own, logits, 0).sum(1, keepdims=True) - rest
 
+
+def _attribute_classes(member: Member, pairs: Pairs, steps: int) -> Attributions:
+    windows, baselines = member.windows(pairs.ends), member.windows(pairs.baselines)
     return trace_to_sensors(
-        member, log_odds, member.windows(pairs.ends), member.windows(pairs.baselines), steps
+        member, lambda inside: log_odds(inside.logits, pairs.labels), windows, baselines, steps
     )
 
 

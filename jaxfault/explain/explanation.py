@@ -15,6 +15,7 @@ from jaxfault.experiment.choices import choose_seeds
 from jaxfault.experiment.reopen import Reopened, reopen
 from jaxfault.explain.attention import attention_tables
 from jaxfault.explain.attribution import channel_tables, check_differentiable, class_tables
+from jaxfault.explain.bands import BANDS, SHORTEST_WINDOW, band_tables
 from jaxfault.explain.features import feature_tables
 from jaxfault.explain.kan import KANLayer, check_edges, kan_layer, kan_tables
 from jaxfault.explain.probe import Passes, Probe
@@ -24,11 +25,13 @@ from jaxfault.explain.settings import MOST_SEEDS, Settings
 from jaxfault.explain.survey import SURVEYED_WINDOWS, take_survey
 from jaxfault.explain.tables import Tables
 from jaxfault.models import Model
+from jaxfault.models.auto.blend import Blend, deployed
 from jaxfault.progress import say
 from jaxfault.results.folder import SweepFolder
 from jaxfault.text import counted, some
 
 FEWEST_OF_A_CLASS = 8
+UNSURVEYED = {"sensors", "bands"}  # the analyses that need no survey of the layers
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +46,7 @@ class Explanation:
     analyses: list[str]
     tables: Tables = field(repr=False)
     kan: dict[int, list[KANLayer]] = field(repr=False)  # each seed's layers, if an analysis needed them
+    method: str = "Integrated Gradients"  # of the sensors' attributions
 
 
 def explain_model(
@@ -67,7 +71,9 @@ class Job:
     def __init__(self, trained: Reopened, settings: Settings) -> None:
         self.name, self.settings, windows = trained.model.name, settings, trained.windows
         seeds = _chosen_seeds(trained, settings)
-        variables = jax.tree.map(itemgetter([trained.seeds.index(seed) for seed in seeds]), trained.variables)
+        variables = jax.tree.map(
+            itemgetter([trained.seeds.index(seed) for seed in seeds]), deployed(trained.variables)
+        )
         network = trained.model.build(len(windows.dataset.classes))
         self.probe, self.sampler = (
             Probe(network, variables, windows.series, windows.length),
@@ -88,7 +94,7 @@ class Job:
             )
         if progress:
             say(f"{self.name}: explaining {counted(self.probe.seeds, 'seed')}: {some(self.analyses)}")
-        surveyed = len(self.sampler.balanced(SURVEYED_WINDOWS)) * (self.analyses != ["sensors"])
+        surveyed = len(self.sampler.balanced(SURVEYED_WINDOWS)) * bool(set(self.analyses) - UNSURVEYED)
         total = surveyed + sum(self.costs[name] for name in self.analyses)
         advice = "Fewer --seeds or windows, or --only some analyses, would be quicker."
         self.probe.progress = Passes(self.name, total, show=progress, advice=advice)
@@ -102,14 +108,17 @@ class Job:
             for table in tables.values():
                 if "sensor" in table:
                     table["description"] = table.sensor.map(described)
+        method = "Sampled Shapley values" if isinstance(self.probe.network, Blend) else Explanation.method
         return Explanation(
-            self.name, dataset, self.probe.length, seeds, self.settings, self.analyses, tables, kan
+            self.name, dataset, self.probe.length, seeds, self.settings, self.analyses, tables, kan, method
         )
 
     def _costs(self) -> dict[str, int]:
         """The analyses that apply, with the passes of a window through the network that each needs."""
         parts, settings, test = self.probe.anatomy, self.settings, faithfulness_passes(self.sampler)
         costs = {"sensors": len(self.sampler.classes) * self.each * 2 * settings.steps + test}
+        if self.probe.length >= SHORTEST_WINDOW:
+            costs["bands"] = len(self.sampler.classes) * self.each * (BANDS + 1)
         if parts.kan:
             channels = min(settings.channels, parts.kan[0].inputs.shape[1])
             costs |= {"kan": 0, "channels": settings.channel_windows * (1 + channels) * settings.steps + test}
@@ -120,7 +129,8 @@ class Job:
     def _analyse(self) -> tuple[Tables, dict[int, list[KANLayer]]]:
         probe, sampler, settings, analyses = self.probe, self.sampler, self.settings, self.analyses
         tables = class_tables(probe, sampler, self.each, settings.steps) if "sensors" in analyses else {}
-        if analyses == ["sensors"]:
+        tables |= band_tables(probe, sampler, self.each) if "bands" in analyses else {}
+        if not set(analyses) - UNSURVEYED:
             return tables, {}
         survey = take_survey(probe, sampler)
         kan = {

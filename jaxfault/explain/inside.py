@@ -36,10 +36,12 @@ class Inside(struct.PyTreeNode):
     time_attention: Float[Array, "batch time"] | None
 
 
-def look_inside(network: nn.Module, variables: Variables, windows: Batch) -> Inside:
+def look_inside(
+    network: nn.Module, variables: Variables, windows: Batch, *more: Any, method: Any = None
+) -> Inside:
     """One pass without dropout. Under `jit`, only the parts that the caller uses are computed."""
     with nn.intercept_methods(adapt_stock_layers), nn.intercept_methods(_sow_inputs):
-        outputs, state = network.apply(variables, windows, False, mutable=[SOWN])
+        outputs, state = network.apply(variables, windows, *more, False, mutable=[SOWN], method=method)
     logits = outputs.logits if isinstance(outputs, Outputs) else outputs
     sown = flatten_dict(state.get(SOWN, {}))
     batch, steps, sensors = windows.shape

@@ -8,7 +8,7 @@ from jaxfault.errors import InputError, unknown_name
 
 Edge = Sequence[int]  # a KAN's layer, input and output, each counted from 0
 
-ANALYSES = ("sensors", "kan", "channels", "attention", "features")
+ANALYSES = ("sensors", "bands", "kan", "channels", "attention", "features")
 MOST_SEEDS, MOST_EDGES = 64, 20
 RANGES = {
     "class_windows": (1, 100_000),

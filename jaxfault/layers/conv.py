@@ -62,13 +62,21 @@ _winograd.defvjp(lambda kernel, x: (_tiled(kernel, x), (kernel, x)), _tiled_back
 
 def convolve(kernel: Float[Array, "tap in out"], x: Float[Array, "in time batch"]) -> Array:
     """Cross-correlate over time, padding with zeros so that the length stays."""
-    taps, steps = len(kernel), x.shape[1]
+    taps = len(kernel)
     # Winograd trades products for memory traffic and a digit of precision, which suits float32 on a CPU only.
     # A single window would not repay the transform of the kernel.
     if taps == 3 and x.dtype == jnp.float32 and on_cpu() and x.shape[2] > 1:
         return _winograd(kernel, x)
-    padded = jnp.pad(x, ((0, 0), ((taps - 1) // 2, taps // 2), (0, 0)))
-    shifted = jnp.concatenate([padded[:, tap : tap + steps] for tap in range(taps)])
+    return shifted_sum(kernel, x, (taps - 1) // 2)
+
+
+def shifted_sum(
+    kernel: Float[Array, "tap in out"], x: Float[Array, "in time batch"], back: int, dilation: int = 1
+) -> Array:
+    """A convolution as one product. Its first tap reads `back` rows earlier."""
+    reach, steps = (len(kernel) - 1) * dilation, x.shape[1]
+    padded = jnp.pad(x, ((0, 0), (back, reach - back), (0, 0)))
+    shifted = jnp.concatenate([padded[:, start : start + steps] for start in range(0, reach + 1, dilation)])
     return project(kernel.reshape(len(shifted), -1), shifted)
 
 

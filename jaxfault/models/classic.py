@@ -75,6 +75,20 @@ class BoostedTrees(Classic):
 
 
 @dataclass(frozen=True)
+class MiniRocket(Classic):
+    most_windows: Count = 4000  # its ridge costs their cube
+    width: Annotated[int, Meta(ge=84, le=100_000)] = 10_000  # features
+
+    def estimator(self, seed: int) -> Any:
+        from jaxfault.models.minirocket import MiniRocketClassifier
+
+        return MiniRocketClassifier(self.width, seed)
+
+    def features(self, windows: Float[np.ndarray, "window time sensor"]) -> Any:
+        return windows
+
+
+@dataclass(frozen=True)
 class QDA(Classic):
     shrinkage: Annotated[float, Meta(gt=0, le=1)] = 1e-5
 

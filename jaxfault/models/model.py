@@ -16,7 +16,9 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxfault.errors import InputError, unknown_name
+from jaxfault.models.auto.blend import NETWORK_ROWS, Auto, Blend
 from jaxfault.models.classic import Classic
+from jaxfault.models.departure import DepartureNet
 from jaxfault.models.front_end import BehindFrontEnd
 from jaxfault.models.recipe import Recipe
 
@@ -27,6 +29,7 @@ CLASSIC_RECIPE = (
     *WINDOW_SETTINGS,
     "front_end",
     "knee",
+    "hop",
     "stride",
 )  # all that a scikit-learn model has use for
 
@@ -64,6 +67,7 @@ class Model:
     weights_from: "Model | None" = None  # evaluate that model's weights and temperature, and train nothing
     origin: str = ""  # what `get_model` found it by
     space: Mapping[str, Any] | None = None  # what `tune` searches, if it is told nothing else
+    given: frozenset[str] = frozenset()  # the settings that `with_settings` has fixed
 
     def __post_init__(self) -> None:
         if not (isinstance(self.network, type) and issubclass(self.network, nn.Module | Classic)):
@@ -85,21 +89,35 @@ class Model:
         return not self.network.__module__.startswith("jaxfault.")
 
     @property
+    def blends(self) -> bool:
+        """Whether experts join its network after training."""
+        return self.network is Auto
+
+    @property
+    def learner(self) -> "Model":
+        """What trains by gradients: the model itself, or the network of a blend."""
+        if not self.blends:
+            return self
+        return replace(self, network=DepartureNet).with_values(
+            {"window": min(self.recipe.window, NETWORK_ROWS)}
+        )
+
+    @property
     def search_space(self) -> Mapping[str, Any]:
         return (USUAL_SPACE if self.is_flax else {}) if self.space is None else self.space
 
     def build(self, classes: int) -> Any:
         network = self.network(classes=classes, **self.options)
-        if not self.is_flax or self.recipe.front_end == "none":
-            return network
-        dtype = jnp.bfloat16 if self.recipe.precision == "bfloat16" else jnp.float32
-        return BehindFrontEnd(network, self.recipe.knee, dtype)
+        if self.is_flax and self.recipe.front_end != "none":
+            dtype = jnp.bfloat16 if self.recipe.precision == "bfloat16" else jnp.float32
+            network = BehindFrontEnd(network, self.recipe.knee, dtype)
+        return Blend(network) if self.blends else network
 
     def count_params(self, sensors: int, classes: int) -> int | None:
         if not self.is_flax:
             return None
-        windows = jnp.zeros((1, self.recipe.window, sensors))
-        shapes = jax.eval_shape(lambda: self.build(classes).init(jax.random.key(0), windows, False))
+        windows = jnp.zeros((1, self.learner.recipe.window, sensors))
+        shapes = jax.eval_shape(lambda: self.learner.build(classes).init(jax.random.key(0), windows, False))
         return sum(leaf.size for leaf in jax.tree.leaves(shapes.get("params")))
 
     @property
@@ -143,6 +161,7 @@ class Model:
         source = self.weights_from
         return replace(
             self.with_values(values),
+            given=self.given.union(settings),
             weights_from=source and source.with_settings(**{"steps": now.get("steps")} | changed),
         )
 

@@ -26,7 +26,8 @@ class Recipe:
     steps: CountOrOff = 0  # train for this many steps, with the schedules of `epochs` rescaled to them
     checks: Size = 3  # how often a run of `steps` is validated; other runs are, after every epoch
     quick_steps: Count = 300
-    stride: Count = 1  # evaluate every n-th window
+    hop: Count = 1  # rows from one window to the next, in training, evaluation and diagnosis
+    stride: Count = 1  # evaluate every n-th of those windows
 
     train_runs: CountOrOff = 0  # train on only the first so many runs or events of each class
     rare_class: str = ""  # the class that `rare_share` thins, or "" for every fault
@@ -51,6 +52,11 @@ class Recipe:
     attention_penalty: Weight = 0.0  # on confidence times the attention given to uncertain sensors
 
     mc_passes: Annotated[int, Meta(ge=0, le=200)] = 0  # Monte Carlo dropout passes of the final predictions
+
+    @property
+    def spacing(self) -> int:
+        """The rows from one evaluated window to the next."""
+        return self.hop * self.stride
 
     @property
     def prediction_precision(self) -> str:

@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from jaxfault.errors import InputError, unknown_name
-from jaxfault.models import classic, ctkan, departure, sau_pga
+from jaxfault.models import baselines, classic, ctkan, departure, sau_pga
+from jaxfault.models.auto.blend import Auto
 from jaxfault.models.model import USUAL_SPACE, Model
 from jaxfault.models.own import model_from_file, names_a_file
 
@@ -30,7 +31,12 @@ DEFAULT_SPACES: dict[type, dict[str, Any]] = {
     classic.RandomForest: {"trees": [100, 300], "leaf_windows": "1..100"},
     classic.BoostedTrees: {"step_size": "0.02..0.3", "leaves": "4..64", "rounds": [50, 100, 200]},
     classic.QDA: {"shrinkage": "1e-6..1"},
+    classic.MiniRocket: {"width": [2500, 5000, 10_000]},
+    baselines.TCN: USUAL_SPACE | {"dropout": "0..0.3", "width": [32, 64, 128]},
+    baselines.InceptionTime: USUAL_SPACE | {"width": [8, 16, 32]},
+    baselines.GraphNetwork: USUAL_SPACE | {"dropout": "0..0.5", "width": [32, 64, 128]},
 }
+DEFAULT_SPACES[Auto] = DEFAULT_SPACES[departure.DepartureNet]
 
 _SAU_PGA = Model(
     "sau-pga",
@@ -92,7 +98,32 @@ MODELS = {
             "departure",
             departure.DepartureNet,
             departure.RECIPE,
-            description="Statistics of departures from normal behaviour (recommended)",
+            description="Statistics of departures from normal behaviour",
+        ),
+        Model(
+            "auto",
+            Auto,
+            replace(
+                departure.RECIPE,
+                steps=3500,
+                checks=7,
+                patience=3,
+                class_weight_power=0.5,
+                precision="float32",
+            ),
+            description="departure, blended with two experts on spectral and shape features (recommended)",
+        ),
+        Model("tcn", baselines.TCN, description="Temporal convolutional network (Bai et al., 2018)"),
+        Model(
+            "inception-time", baselines.InceptionTime, description="InceptionTime (Ismail Fawaz et al., 2020)"
+        ),
+        Model(
+            "gnn",
+            baselines.GraphNetwork,
+            description="Graph network over the sensors (Kovalenko et al., 2022)",
+        ),
+        Model(
+            "minirocket", classic.MiniRocket, description="MiniRocket with a ridge (Dempster et al., 2021)"
         ),
         Model("random-forest", classic.RandomForest, description="scikit-learn's random forest"),
         Model("boosted-trees", classic.BoostedTrees, description="scikit-learn's gradient-boosted trees"),

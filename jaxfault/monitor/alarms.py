@@ -31,6 +31,10 @@ class AlarmRule:
     raise_after: int  # rows on end with a statistic over its limit
     clear_after: int  # and with none
 
+    def in_rows(self, hop: int) -> "AlarmRule":
+        """A rule that was fitted on every n-th window, for rows that repeat each window's answer."""
+        return AlarmRule(self.limits, (self.raise_after - 1) * hop + 1, (self.clear_after - 1) * hop + 1)
+
     def exceeded(self, statistics: Statistics) -> Bool[np.ndarray, " row"]:
         return np.logical_or.reduce(statistics > np.array([self.limits]), axis=1)
 

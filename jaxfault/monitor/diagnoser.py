@@ -15,6 +15,7 @@ from jaxfault.monitor.bundle import Bundle, PcaSettings, load_bundle
 from jaxfault.monitor.detector import Batch, Detector, windows_at
 from jaxfault.monitor.feed import BAD_DATA, READY, WARMING_UP, Feed, OtherPeriod
 from jaxfault.monitor.follow import Follower
+from jaxfault.monitor.hop import Hop
 from jaxfault.monitor.pca import Pca
 from jaxfault.monitor.readings import MOST_RUNS, Readings, RecordReader, open_readings
 from jaxfault.text import some
@@ -40,12 +41,14 @@ class Diagnoser:
         self.bundle = bundle if isinstance(bundle, Bundle) else load_bundle(bundle)
         self.manifest, self.reading = self.bundle.manifest, reading
         self.detector: Detector
+        self._hop = 1
         if isinstance(self.manifest.model, PcaSettings):
             self.detector = Pca(**self.bundle.arrays)
         else:
             from jaxfault.monitor.classifier import load_classifier  # here, so that PCA needs no JAX
 
             self.detector = load_classifier(self.bundle, self.manifest.model, model)
+            self._hop = self.manifest.model.identity.get("hop", 1)
         self._classes = np.array(self.manifest.classes, object)
         self.reset()
 
@@ -95,7 +98,8 @@ class Diagnoser:
     def _follow_piece(self, rows: Rows, readings: Readings, runs: Runs) -> Iterator[tuple[Rows, Answers]]:
         intake, rule, run = self.manifest.intake, self.manifest.alarm, rows.runs[0]
         if run not in runs:
-            state = Feed(intake, readings.options, readings.filled), Alarm(rule.raise_after, rule.clear_after)
+            alarm = Alarm(rule.raise_after, rule.clear_after)
+            state = Feed(intake, readings.options, readings.filled), alarm, Hop(self._hop)
             runs[run] = Follower(state, partial(self._answer, readings))
         follower = runs[run] = runs.pop(run)
         if len(runs) > MOST_RUNS:
@@ -105,7 +109,12 @@ class Diagnoser:
         return iter([(rows, self._answer(readings, follower.state, rows))])
 
     def _answer(self, readings: Readings, state: tuple, rows: Rows) -> Answers:
-        (feed, alarm), intake, rule, size = state, self.manifest.intake, self.manifest.alarm, len(rows.times)
+        (feed, alarm, hop), intake, rule, size = (
+            state,
+            self.manifest.intake,
+            self.manifest.alarm,
+            len(rows.times),
+        )
         period = intake.period_on(readings.clock.format)
         try:
             fed = feed.push(rows.times / period if period else None, rows.values, rows.problems)
@@ -113,10 +122,11 @@ class Diagnoser:
             place = readings.name + f", run {rows.runs[0]!r}" * readings.has_runs
             raise intake.other_period(place, error.ratio, readings.clock.format) from None
 
-        ready = np.flatnonzero(fed.status == READY)
+        ready = fed.status == READY
+        due = hop.due("verdicts", ready)
         numbers = {name: np.full(size, np.nan) for name in (*BELIEFS, *self.manifest.statistics)}
         likeliest, (over, novel, doubtful) = np.full(size, -1), np.zeros((3, size), bool)
-        for own, windows in self._batches(ready, fed.series, fed.ends):
+        for own, windows in self._batches(np.flatnonzero(due), fed.series, fed.ends[due[ready]]):
             verdicts = self.detector.judge(windows)
             likeliest[own], novel[own], doubtful[own] = verdicts.likeliest, verdicts.novel, verdicts.doubtful
             over[own] = rule.exceeded(verdicts.statistics)
@@ -125,6 +135,9 @@ class Diagnoser:
                 *zip(self.manifest.statistics, verdicts.statistics.T, strict=True),
             ):
                 numbers[name][own] = column
+        hop.repeat(
+            numbers | {"likeliest": likeliest, "over": over, "novel": novel, "doubtful": doubtful}, due, ready
+        )
 
         seems_normal = likeliest == self.manifest.normal
         status = np.where(fed.stuck & seems_normal & ~novel & ~over, BAD_DATA, fed.status)
@@ -134,9 +147,10 @@ class Diagnoser:
         diagnosis = np.where(unknown, UNKNOWN, names)
         for code, word in UNJUDGED.items():
             diagnosis[status == code] = word
-        sensors = texts(size)
-        for own, windows in self._batches(ready[on[ready]], fed.series, fed.ends[on[ready]]):
+        sensors, due = texts(size), hop.due("sensors", ready & on)
+        for own, windows in self._batches(np.flatnonzero(due), fed.series, fed.ends[due[ready]]):
             sensors[own] = _leading(self.detector.contributions(windows), feed.names)
+        hop.repeat({"sensors": sensors}, due, ready & on)
         return {
             "time": rows.stamps,
             "diagnosis": diagnosis,

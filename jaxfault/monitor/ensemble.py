@@ -12,9 +12,9 @@ from jaxfault.models import Model, Outputs
 from jaxfault.results.predictions import as_records, pool_members, summarise_passes
 from jaxfault.training.forward import Variables, predict
 from jaxfault.training.placement import Placement
+from jaxfault.training.prediction import prediction_batch
 from jaxfault.training.random import Stream, seed_key
 
-BATCH = 128
 FEW = 32  # up to here, windows taken singly cost less than a padded batch, and a stream compiles only once
 
 
@@ -24,6 +24,7 @@ class Ensemble:
     def __init__(self, model: Model, classes: int, seeds: Sequence[int], variables: Variables) -> None:
         """`variables` have a leading seed axis."""
         self.network, self.recipe, self.placement = model.build(classes), model.recipe, Placement(len(seeds))
+        self.batch = prediction_batch(self.recipe.window)
         self.members = self.placement.scatter((np.array(seeds, np.int32), variables))
         width = self.placement.share if self.placement.vectorised else 1
         self._all_seeds = tuned_jit(self.placement.mapped(self._one_seed, width))
@@ -43,7 +44,10 @@ class Ensemble:
 
     def outputs(self, windows: Float[np.ndarray, "window time sensor"]) -> Any:
         """`Outputs`, as NumPy arrays of `seed pass window ...`."""
-        windows, size = windows.astype(np.float32, copy=False), BATCH if len(windows) > FEW else 1
+        windows, size = (
+            windows.astype(np.float32, copy=False),
+            self.batch if len(windows) > min(FEW, self.batch // 4) else 1,
+        )
         batches = (
             np.resize(windows[start : start + size], (size, *windows.shape[1:]))
             for start in range(0, len(windows), size)

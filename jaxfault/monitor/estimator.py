@@ -24,11 +24,13 @@ from jaxfault.errors import InputError
 from jaxfault.experiment.choices import choose_models, choose_seeds
 from jaxfault.experiment.scarcity import with_less_training
 from jaxfault.models import Model
+from jaxfault.models.auto import blend
 from jaxfault.monitor.detector import WINDOWS_AT_ONCE, Batch
 from jaxfault.monitor.ensemble import Ensemble
 from jaxfault.stats import fit_temperature
 from jaxfault.training.fitting import fitted_constants
 from jaxfault.training.loop import SeedGroup
+from jaxfault.training.prediction import Member
 from jaxfault.training.progress import Progress
 
 
@@ -63,7 +65,7 @@ class FaultClassifier(ClassifierMixin, BaseEstimator):
         held_out = _held_out(labels, None if groups is None else np.asarray(groups))
         if len(classes) < 2 or not held_out.any():
             raise InputError("Fitting takes two classes, and two windows of one class. Give more windows.")
-        settings = {**(self.settings or {}), "window": windows.shape[1], "stride": 1}
+        settings = {**(self.settings or {}), "window": windows.shape[1], "hop": 1, "stride": 1}
         model = choose_models(
             self.model, settings | ({"epochs": self.epochs} if self.epochs else {}), self.quick
         )[-1]
@@ -82,9 +84,19 @@ class FaultClassifier(ClassifierMixin, BaseEstimator):
         if not (good := ~np.asarray(state.diverged)).any():
             raise InputError("Every seed diverged. Lower learning_rate in `settings`.")
         self.model_, self.seeds_ = model, np.array(seeds)[good].tolist()
-        self.variables_ = jax.tree.map(lambda x: x[good], state.best)
+        variables = state.best
+        if model.blends:
+            members = group.placement.scatter(Member(state.seed, state.best, good, state.traced))
+            gained = map(group.blending(members, fitted).variables, range(len(seeds)))
+            variables = variables | {
+                "fitted": variables.get("fitted", {}) | jax.tree.map(lambda *x: np.stack(x), *gained)
+            }
+        variables = jax.tree.map(lambda x: x[good], variables)
+        self.variables_ = blend.held_out(variables)
         self._ensemble: Ensemble | None = None
         self.temperature_ = fit_temperature(labels[held_out], self._logits(windows[held_out]))
+        if model.blends:
+            self.variables_, self._ensemble = blend.deployed(variables), None
         return self
 
     def predict_proba(self, X: ArrayLike) -> Float[np.ndarray, "window class"]:

@@ -17,6 +17,7 @@ from jaxfault.data.split.sharing import row_hashes, shared_rows
 from jaxfault.errors import InputError
 from jaxfault.experiment.reopen import Reopened, reopen
 from jaxfault.models import Model
+from jaxfault.models.auto import blend
 from jaxfault.monitor.alarms import AlarmRule, Statistics, check_budget, day_of, fit_alarm_rule, make_budget
 from jaxfault.monitor.bundle import Bundle, Manifest, NetworkSettings, bundle_destination, save_bundle
 from jaxfault.monitor.classifier import PROBE, PROFILES, WEIGHTS, Classifier
@@ -28,6 +29,7 @@ from jaxfault.monitor.novelty import fit_profiles
 from jaxfault.monitor.trained import intake_of, load_matching, unbroken
 from jaxfault.progress import progress_bar
 from jaxfault.results.folder import ENSEMBLE, Seed, SweepFolder
+from jaxfault.results.guessing import guessing_note
 from jaxfault.stats import class_scores, confusion_matrix, selective_risk
 from jaxfault.stats.calibration import mean_nll
 
@@ -73,7 +75,7 @@ def export_bundle(
     intake = intake_of(windows, record["data"]["reading"])
     series = np.delete(windows.series, settings.muted, 1) if settings.muted else windows.series
     profiles = fit_profiles(dataclasses.replace(windows, series=series))
-    ensemble = Ensemble(trained.model, len(dataset.classes), settings.seeds, variables)
+    ensemble = Ensemble(trained.model, len(dataset.classes), settings.seeds, blend.held_out(variables))
     classifier = Classifier(ensemble, settings, profiles, dataset.normal)
 
     if dataset.normal is None:
@@ -92,11 +94,14 @@ def export_bundle(
                 f"{dataset.name} has no normal window in validation. Give normal data with --normal."
             )
         budget, notes = make_budget(false_alarms, sum(len(own) for _, own in held_out), intake.row_seconds)
-        rule = fit_alarm_rule(_statistics(classifier, held_out, intake, progress), budget.alarms)
+        hop = trained.model.recipe.hop
+        statistics = _statistics(classifier, [(rows, own[::hop]) for rows, own in held_out], intake, progress)
+        rule = fit_alarm_rule(statistics, budget.alarms).in_rows(hop)
+    notes += guessing_note(trained.folder, [trained.model.name])
     notes += ["Trained with --quick, not by its full recipe."] * record["protocol"]["quick"]
     notes += ["LEAKY: validation continued the training runs, so limits may be too tight."] * windows.leaky
 
-    arrays = {WEIGHTS + name: x for name, x in flatten_dict(variables, sep="/").items()}
+    arrays = {WEIGHTS + name: x for name, x in flatten_dict(blend.deployed(variables), sep="/").items()}
     arrays |= {PROFILES + name: x for name, x in profiles._asdict().items()}
     if trained.model.is_own:
         probe = np.random.default_rng(0).normal(size=(4, windows.length, series.shape[1])).astype(np.float32)

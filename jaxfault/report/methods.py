@@ -64,6 +64,7 @@ def _training(subject: Subject, model: str) -> str:
         if seeds[-1] - seeds[0] + 1 == len(seeds) > 1
         else f"seed {', '.join(map(str, seeds))}"
     )
+    spaced = f", {settings['hop']} rows apart" * (settings["hop"] > 1)
     scored = f", scored on one window in {settings['stride']}" * (settings["stride"] > 1)
     if "weights_from" in settings:
         how = f"the weights and temperatures of {settings['weights_from']}"
@@ -84,6 +85,11 @@ def _training(subject: Subject, model: str) -> str:
             f"weights with the best validation {settings['monitor'].replace('_f', '-F')}"
         )
     read = " as departures from normal behaviour" * (settings.get("front_end") == "departures")
+    if settings["network"] == "Auto":
+        how += (
+            ", blended by validation with a linear discriminant and extremely randomised trees on fixed "
+            "features, which were then fitted again with the validation windows"
+        )
     if settings["train_runs"]:
         how += f", on {counted(settings['train_runs'], 'training run')} of each class"
     if settings["rare_share"] < 1:
@@ -95,4 +101,4 @@ def _training(subject: Subject, model: str) -> str:
             f". Its settings were chosen by validation macro-F1 from at most {search['trials']} trials of "
             f"Optuna's TPE sampler with successive halving, over {space}"
         ) + ", anew in each fold; those above are the first fold's" * bool(subject.scores.folds)
-    return f"{numbers}, windows of {settings['window']} rows{read}, {how}{scored}"
+    return f"{numbers}, windows of {settings['window']} rows{spaced}{read}, {how}{scored}"

@@ -24,6 +24,7 @@ from jaxfault.report.summary import stamp
 from jaxfault.report.table import Best, Table, save_tables
 from jaxfault.report.verdicts import headline, verdicts
 from jaxfault.results.folder import SweepFolder
+from jaxfault.results.guessing import guessing_note
 from jaxfault.results.study_file import study_text
 
 CALIBRATION = ("nll", "brier", "ece", "mce", "nll_raw", "ece_raw")
@@ -75,7 +76,12 @@ def write_report(
         name=Path(subject.data["name"]).name or subject.data["name"],
         headline=headline(subject),
         verdicts=verdicts(subject) if len(subject.contenders) > 1 else [],
-        caveats=[*subject.comparison.notes, *leaks, *subject.manifest.get("failures", {}).values()],
+        caveats=[
+            *guessing_note(folder),
+            *subject.comparison.notes,
+            *leaks,
+            *subject.manifest.get("failures", {}).values(),
+        ],
         sections=sections,
         figures=files / "figures",
         explanations=_explanations(folder),

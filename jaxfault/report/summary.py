@@ -10,6 +10,7 @@ from jaxfault.progress import in_words
 from jaxfault.report.numbers import count
 from jaxfault.report.table import Table
 from jaxfault.results.folder import SweepFolder
+from jaxfault.results.guessing import guessing_note
 
 COLUMNS = {
     "accuracy": "accuracy",
@@ -44,7 +45,7 @@ def caveats(folder: SweepFolder) -> list[str]:
             lines.append(
                 f"{model}: {status} and left out of the means: seed {', '.join(map(str, rows.seed))}."
             )
-    return lines + list(manifest.get("failures", {}).values())
+    return lines + guessing_note(folder) + list(manifest.get("failures", {}).values())
 
 
 def stamp(folder: SweepFolder) -> str:

@@ -8,7 +8,7 @@ Manifest = dict[str, Any]
 
 # What format 1 did before these could be set.
 PROTOCOL_BEFORE = {"folds": None, "fold": None, "evaluation": None}
-SETTINGS_BEFORE = {"train_runs": 0, "rare_class": "", "rare_share": 1.0, "search": None}
+SETTINGS_BEFORE = {"hop": 1, "train_runs": 0, "rare_class": "", "rare_share": 1.0, "search": None}
 NETWORKS_BEFORE: dict[str, dict[str, Any]] = {
     **{network: {"width": 128} for network in ("CTKAN", "CNNTransformerMLP", "CNNKAN", "CNN1D")},
     "Transformer": {"width": 64},

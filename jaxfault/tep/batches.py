@@ -15,8 +15,8 @@ from joblib import cpu_count
 
 from jaxfault.tep import closed_loop
 from jaxfault.tep.braatz import BRAATZ
-from jaxfault.tep.ricker import RICKER
-from jaxfault.tep.variables import SENSORS
+from jaxfault.tep.ricker import RICKER, aimed_at
+from jaxfault.tep.variables import SENSORS, OperatingPoint
 
 SCHEMES = {"ricker": RICKER, "braatz": BRAATZ}
 RUNS_PER_CORE = 64  # enough to fill the vector units, few enough for the first-level cache
@@ -62,10 +62,13 @@ def run_together(
     *,
     samples: int,
     normal_samples: int,
+    point: OperatingPoint,
     on_samples: Callable[[int], object],
 ) -> list[Float[np.ndarray, "sample sensor"]]:
     """Simulate up to `runs_at_once()` runs. Each ends after `samples`, or with its last before a shutdown."""
     start, take_samples = _program(control)
+    if control == "ricker":
+        start = start._replace(controller=aimed_at(start.controller, point))
     values = np.empty((len(faults), samples, len(SENSORS)), np.float32)
     lengths = np.zeros(len(faults), int)
     shares = [slice(first, first + RUNS_PER_CORE) for first in range(0, len(faults), RUNS_PER_CORE)]

@@ -13,6 +13,7 @@ from jaxtyping import Array, Int
 from jaxfault.tep.components import MOLAR_MASS, Quantity
 from jaxfault.tep.control import Read, Scheme, pi_increment, when
 from jaxfault.tep.state import MODE_1, Valves
+from jaxfault.tep.variables import OperatingPoint
 
 
 class Loop(NamedTuple):
@@ -45,9 +46,7 @@ LOOPS = {  # named for what they put out
     "stripper_ratio": Loop(15, -2e-4, 200 / 60, 0.2287117712, 0.9491747136),
 }
 
-G_IN_PRODUCT = 53.8  # mol %
-D_RATIO = 0.2769 + 0.59446 * G_IN_PRODUCT + 0.0015192 * G_IN_PRODUCT**2  # kg/h per point of the index
-E_RATIO = 91.06 - 0.80893 * G_IN_PRODUCT - 0.0011377 * G_IN_PRODUCT**2
+RAMP_HOURS = 10  # over which the set points move from mode 1 to another operating point
 FIXED_COMMANDS = {"bypass": 0.0, "steam": 0.0, "agitator": 100.0}
 TRIM_PERIOD = 0.1  # h
 A_IN_REACTOR_FEED, C_IN_REACTOR_FEED = 23, 25
@@ -60,15 +59,41 @@ class FeedTrim(NamedTuple):
     total_error: Quantity = -0.1935923583
 
 
+class Targets(NamedTuple):
+    """What follows from an operating point."""
+
+    production: Quantity
+    product_g: Quantity
+    pressure: Quantity
+    base_index: Quantity  # the production index before its trim
+    d_ratio: Quantity  # kg/h per point of the index
+    e_ratio: Quantity
+
+    @classmethod
+    def of(cls, point: OperatingPoint) -> "Targets":
+        g, index = point.product_g, 100 * (point.production / OperatingPoint().production)
+        return cls(
+            *point, index, 0.2769 + 0.59446 * g + 0.0015192 * g**2, 91.06 - 0.80893 * g - 0.0011377 * g**2
+        )
+
+
+FIRST_TARGETS = Targets.of(OperatingPoint())
+
+
 class Controller(NamedTuple):
     outputs: dict[str, Quantity]
     errors: dict[str, Quantity]
     trim: FeedTrim
+    moves: Targets  # away from the first targets
 
 
 def update(controller: Controller, step: Int[Array, ""], read: Read) -> Controller:
     trim = when(step % round(TRIM_PERIOD * STEPS_PER_HOUR) == 0, partial(_trim_feeds, read), controller.trim)
-    set_points = _set_points(controller.outputs, trim)
+    ramp = jnp.minimum(step / (RAMP_HOURS * STEPS_PER_HOUR), 1)
+    targets = Targets(
+        *(first + ramp * move for first, move in zip(FIRST_TARGETS, controller.moves, strict=True))
+    )
+    set_points = _set_points(controller.outputs, trim, targets)
     readings = read(sorted({loop.measurement for loop in LOOPS.values()}))
     outputs = dict(controller.outputs)
     errors = {name: set_points[name] - readings[loop.measurement] for name, loop in LOOPS.items()}
@@ -77,15 +102,15 @@ def update(controller: Controller, step: Int[Array, ""], read: Read) -> Controll
             errors[name], controller.errors[name], loop.gain, 1 / STEPS_PER_HOUR, loop.reset_time
         )
         outputs[name] = jnp.clip(controller.outputs[name] + increment, *loop.limits)
-    return Controller(outputs, errors, trim)
+    return Controller(outputs, errors, trim, controller.moves)
 
 
-def _set_points(held: dict[str, Quantity], trim: FeedTrim) -> dict[str, Quantity]:
+def _set_points(held: dict[str, Quantity], trim: FeedTrim, targets: Targets) -> dict[str, Quantity]:
     """From the outputs of the step before, so each level of a cascade lags by a step."""
-    index = 100 + held["production_trim"]
+    index = targets.base_index + held["production_trim"]
     return {
-        "d_feed": D_RATIO * index - MOLAR_MASS.d * held["e_for_d"],
-        "e_feed": E_RATIO * index + MOLAR_MASS.e * held["e_for_d"],
+        "d_feed": targets.d_ratio * index - MOLAR_MASS.d * held["e_for_d"],
+        "e_feed": targets.e_ratio * index + MOLAR_MASS.e * held["e_for_d"],
         "a_feed": trim.a_ratio * index,
         "ac_feed": trim.ac_ratio * index,
         "purge": held["purge_ratio"] * index,
@@ -93,9 +118,9 @@ def _set_points(held: dict[str, Quantity], trim: FeedTrim) -> dict[str, Quantity
         "stripper_underflow": held["stripper_ratio"] * index,
         "reactor_coolant": 122.9,  # °C in the reactor
         "condenser_coolant": held["separator_temperature"],
-        "production_trim": 22.89,  # m³/h of product
-        "e_for_d": G_IN_PRODUCT,
-        "purge_ratio": 2800.0,  # kPa gauge in the reactor
+        "production_trim": targets.production,
+        "e_for_d": targets.product_g,
+        "purge_ratio": targets.pressure,
         "separator_temperature": 65.0,  # % level in the reactor
         "separator_ratio": 50.0,  # % level
         "stripper_ratio": 50.0,  # % level
@@ -112,6 +137,11 @@ def _trim_feeds(read: Read, trim: FeedTrim) -> FeedTrim:
     return FeedTrim(trim.a_ratio + more_a, trim.ac_ratio + (more_in_all - more_a), share_error, total_error)
 
 
+def aimed_at(controller: Controller, point: OperatingPoint) -> Controller:
+    moves = zip(controller.moves, Targets.of(point), FIRST_TARGETS, strict=True)
+    return controller._replace(moves=Targets(*(zeros + (goal - first) for zeros, goal, first in moves)))
+
+
 def commands(controller: Controller) -> Valves:
     return Valves(*(controller.outputs[name] for name in Valves._fields))
 
@@ -122,6 +152,7 @@ RICKER = Scheme(
         outputs={**FIXED_COMMANDS, **{name: loop.first_output for name, loop in LOOPS.items()}},
         errors={name: loop.first_error for name, loop in LOOPS.items()},
         trim=FeedTrim(),
+        moves=Targets(*[0.0] * len(FIRST_TARGETS)),
     ),
     update=update,
     commands=commands,

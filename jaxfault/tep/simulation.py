@@ -10,8 +10,16 @@ from jaxtyping import Float, Int
 
 from jaxfault.errors import InputError, unknown_name
 from jaxfault.progress import progress_bar
-from jaxfault.tep.variables import COLUMNS, SAMPLES_PER_HOUR, SIMULATED_FAULTS
+from jaxfault.tep.variables import (
+    COLUMNS,
+    HIGHEST_POINT,
+    LOWEST_POINT,
+    SAMPLES_PER_HOUR,
+    SIMULATED_FAULTS,
+    OperatingPoint,
+)
 
+SETTLING_HOURS = 40  # unrecorded, on the way to another operating point
 MAX_HOURS = 10_000  # of one run: the noise has a 32-bit counter
 MAX_RUNS = 100_000  # of each fault
 MAX_TOTAL_HOURS = 10_000_000
@@ -52,12 +60,18 @@ def simulate(
     hours: float = 48,
     onset: float = 8,
     seed: int = 0,
+    production: float | None = None,
+    product_g: float | None = None,
+    pressure: float | None = None,
     progress: bool = False,
 ) -> Iterator[SimulatedRun]:
     """Yield `runs` runs of each fault (0 is normal operation), which starts `onset` hours in.
 
     `control` is "ricker" or "braatz". A run's noise depends on `seed`, `control`, its fault and its number
     alone. Settings are checked at once; runs are made as they are asked for, so memory stays bounded.
+
+    Under Ricker's control, `production` (m³/h), `product_g` (mol % of G) and `pressure` (kPa gauge in the
+    reactor) move the operating point. The plant settles there before a run's first sample.
     """
     if control not in COLUMNS:
         raise unknown_name("control scheme", control, COLUMNS)
@@ -80,7 +94,21 @@ def simulate(
             "Ask for fewer or shorter runs, and repeat with another seed for more."
         )
     plan = [(fault, number) for fault in faults for number in range(1, runs + 1)]
-    return _make_runs(control, plan, samples, normal_samples, seed, progress)
+    point = _operating_point(
+        control, {"production": production, "product_g": product_g, "pressure": pressure}
+    )
+    return _make_runs(control, plan, samples, normal_samples, seed, point, progress)
+
+
+def _operating_point(control: str, asked: dict[str, float | None]) -> OperatingPoint:
+    given = {name: value for name, value in asked.items() if value is not None}
+    for name, value in given.items():
+        option, low, high = name.replace("_", "-"), getattr(LOWEST_POINT, name), getattr(HIGHEST_POINT, name)
+        if control != "ricker":
+            raise InputError(f"--{option} moves a set point of Ricker's control. Give --control ricker.")
+        if not low <= value <= high:
+            raise InputError(f"--{option} is {value:g}. The plant can be held from {low} to {high}.")
+    return OperatingPoint(**given)
 
 
 def checked_faults(faults: int | Iterable[int]) -> list[int]:
@@ -106,14 +134,21 @@ def _samples(what: str, hours: float, least: int) -> int:
 
 
 def _make_runs(
-    control: str, plan: list[tuple[int, int]], samples: int, normal_samples: int, seed: int, progress: bool
+    control: str,
+    plan: list[tuple[int, int]],
+    samples: int,
+    normal_samples: int,
+    seed: int,
+    point: OperatingPoint,
+    progress: bool,
 ) -> Iterator[SimulatedRun]:
     from jaxfault.tep.batches import run_together, runs_at_once  # here: checking settings needs no JAX
 
     sensors, scheme = COLUMNS[control], list(COLUMNS).index(control)
-    at_once = min(runs_at_once(), SAMPLES_IN_MEMORY // samples)
+    settling = SETTLING_HOURS * SAMPLES_PER_HOUR * (point != OperatingPoint())
+    at_once = min(runs_at_once(), SAMPLES_IN_MEMORY // (settling + samples))
     description = f"Simulating {len(plan):,} x {samples / SAMPLES_PER_HOUR:g} h"
-    with progress_bar(description, len(plan) * samples, show=progress) as bar:
+    with progress_bar(description, len(plan) * (settling + samples), show=progress) as bar:
         for first in range(0, len(plan), at_once):
             batch = plan[first : first + at_once]
             keys = [np.random.SeedSequence(seed, spawn_key=(scheme, *run)).generate_state(2) for run in batch]
@@ -121,10 +156,15 @@ def _make_runs(
                 control,
                 np.array(keys),
                 np.array([fault for fault, _ in batch]),
-                samples=samples,
-                normal_samples=normal_samples,
+                samples=settling + samples,
+                normal_samples=settling + normal_samples,
+                point=point,
                 on_samples=bar.update,
             )
             for (fault, number), record in zip(batch, records, strict=True):
-                values = record[:, : len(sensors)].copy()  # a view would keep the whole batch alive
+                if settling and len(record) <= settling:
+                    raise InputError(
+                        "The plant shuts down on its way to these set points. Move them less far."
+                    )
+                values = record[settling:, : len(sensors)].copy()  # a view would keep the whole batch alive
                 yield SimulatedRun(fault, number, values, sensors, normal_samples, len(values) < samples)

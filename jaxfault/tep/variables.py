@@ -1,5 +1,7 @@
 """What the plant's columns and faults are called, by the numbering of Downs and Vogel (1993)."""
 
+from typing import NamedTuple
+
 MEASUREMENTS = (
     "A feed (kscm/h)",
     "D feed (kg/h)",
@@ -77,3 +79,14 @@ FAULTS: dict[int, str] = {
     21: "A/C feed valve is fixed",  # in the Braatz files only: it is not simulated
 }
 SIMULATED_FAULTS = range(21)
+
+
+class OperatingPoint(NamedTuple):
+    """The set points that Ricker's control can move. The defaults are mode 1."""
+
+    production: float = 22.89  # m³/h of product
+    product_g: float = 53.8  # mol % of G in it
+    pressure: float = 2800.0  # kPa gauge in the reactor
+
+
+LOWEST_POINT, HIGHEST_POINT = OperatingPoint(16, 40, 2600), OperatingPoint(25, 65, 2850)

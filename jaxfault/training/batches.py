@@ -29,11 +29,15 @@ class DeviceData(NamedTuple):
     plan: Plan
 
 
-def device_data(windows: Windows, series: Any, plan: Plan) -> tuple[Any, ...]:
+def training_ends(windows: Windows, recipe: Recipe) -> Int[np.ndarray, " window"]:
+    return windows.strided(windows.train, recipe.hop)
+
+
+def device_data(windows: Windows, ends: np.ndarray, series: Any, plan: Plan) -> tuple[Any, ...]:
     """The fields of `DeviceData`, still on the host."""
-    labels = windows.labels[windows.train]
+    labels = windows.labels[ends]
     counts = np.bincount(labels, minlength=len(windows.dataset.classes)).astype(np.int32)
-    train = np.resize(windows.train[np.argsort(labels, kind="stable")], len(windows.labels))
+    train = np.resize(ends[np.argsort(labels, kind="stable")], len(windows.labels))
     return series, windows.labels, train, counts, jax.tree.map(np.int32, plan)
 
 

@@ -1,5 +1,7 @@
 """The constants that a network works out from the training windows, before any seed trains."""
 
+from dataclasses import replace
+
 import jax
 import numpy as np
 from jaxtyping import Float, Int
@@ -16,7 +18,8 @@ Ends = Int[np.ndarray, " window"]
 
 def fitted_constants(model: Model, windows: Windows) -> Variables:
     """What the network's `fit` method, if it has one, makes of evenly spaced training windows."""
-    dataset, network = windows.dataset, model.build(len(windows.dataset.classes))
+    dataset, network = windows.dataset, model.learner.build(len(windows.dataset.classes))
+    windows = replace(windows, length=model.learner.recipe.window)
     if not hasattr(network, "fit"):
         return {}
     ends = _thinned(windows, windows.train)

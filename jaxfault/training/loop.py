@@ -13,7 +13,8 @@ from jaxfault.models import Model, Outputs
 from jaxfault.stats import class_scores, confusion_matrix
 from jaxfault.stats.calibration import mean_nll
 from jaxfault.training import checkpoints
-from jaxfault.training.batches import DeviceData, device_data, series_for
+from jaxfault.training.batches import DeviceData, device_data, series_for, training_ends
+from jaxfault.training.blending import Blending
 from jaxfault.training.forward import Variables
 from jaxfault.training.optimizers import make_plan
 from jaxfault.training.placement import Mapping, agreed
@@ -49,16 +50,18 @@ class SeedGroup:
         fitted: Variables | None = None,
     ) -> None:
         """Given the network's `fitted` constants, its front end is computed once for all seeds and steps."""
-        self.model, self.recipe, self.windows = model, model.recipe, windows
+        self.model, self.recipe, self.windows = model, model.learner.recipe, windows
         self.seeds = np.array(seeds, np.int32)
-        self.program = (programs or Programs()).of(model, windows, len(seeds), mapping)
+        self.programs = programs or Programs()
+        self.program = self.programs.of(model.learner, windows, len(seeds), mapping)
         self.placement, self.advance = self.program.placement, self.program.advance
         self.traced = self.traced_values(model)
-        self.plan = make_plan(model.recipe, len(windows.train))
+        ends = training_ends(windows, self.recipe)
+        self.plan = make_plan(self.recipe, len(ends))
         varies = model.recipe.input_noise or {"input_noise", "knee"} & set(self.program.traced)
-        series = series_for(model.recipe, windows.series, {} if varies else fitted or {})
-        self.data = DeviceData(*self.placement.replicate(device_data(windows, series, self.plan)))
-        self.validation = windows.strided(windows.validation, model.recipe.stride)
+        series = series_for(self.recipe, windows.series, {} if varies else fitted or {})
+        self.data = DeviceData(*self.placement.replicate(device_data(windows, ends, series, self.plan)))
+        self.validation = windows.strided(windows.validation, model.recipe.spacing)
         self.prediction_batch = self.program.predictors[0].batch
 
     def traced_values(self, model: Model) -> dict[str, np.ndarray]:
@@ -77,6 +80,12 @@ class SeedGroup:
 
     def predict(self, members: Member, ends: np.ndarray, passes: int) -> Iterator[tuple[np.ndarray, Outputs]]:
         return self.program.predictors[passes].chunks(members, self.data.series, ends)
+
+    def blending(self, members: Member, fitted: Variables) -> Blending:
+        """Fit the experts of a model that blends, once its networks have trained."""
+        chunks = self.predict(members, self.validation, self.recipe.mc_passes)
+        consultant = self.programs.consultant(self.model, self.windows)
+        return Blending(consultant, self.windows, fitted, self.validation, chunks)
 
     def compile_prediction(self, members: Member, passes: int) -> None:
         """Compile before the progress bar opens, which keeps its time to finish honest."""

@@ -16,7 +16,11 @@ from jaxfault.training.forward import Variables, predict
 from jaxfault.training.placement import Placement, repeat_if
 from jaxfault.training.random import Stream, seed_key
 
-BATCHES_PER_CHUNK = 16
+BATCHES_PER_CHUNK, BATCH_ROWS = 16, 32_768
+
+
+def prediction_batch(window: int) -> int:
+    return int(np.clip(BATCH_ROWS // window, 8, 128))
 
 
 class Member(NamedTuple):
@@ -34,7 +38,7 @@ class Predictor:
     def __init__(self, model: Model, classes: int, passes: int, placement: Placement) -> None:
         self.model, self.classes, self.passes, self.placement = model, classes, passes, placement
         # A CPU wants a batch that stays in its cache, and an accelerator one that fills it.
-        self.batch = 128 if on_cpu() else 1024
+        self.batch = prediction_batch(model.recipe.window) * (1 if on_cpu() else 8)
         self._shape = (BATCHES_PER_CHUNK, self.batch)
         self._all_seeds = placement.over_seeds(self._one_seed)
 

@@ -11,6 +11,7 @@ from jaxfault.layers.fusion import on_cpu
 from jaxfault.models import Model
 from jaxfault.models.model import WINDOW_SETTINGS
 from jaxfault.training.batches import DeviceData
+from jaxfault.training.blending import Consultant
 from jaxfault.training.forward import Variables, trace_training
 from jaxfault.training.optimizers import Plan
 from jaxfault.training.placement import Mapping, Placement
@@ -26,7 +27,7 @@ class Program:
     ) -> None:
         self.model, self.traced, self.placement = model, traced, Placement(trials, mapping)
         self.classes, self.normal = len(windows.dataset.classes), windows.dataset.normal
-        self._example: Any = np.zeros((1, windows.length, windows.series.shape[1]), np.float32)
+        self._example: Any = np.zeros((1, model.recipe.window, windows.series.shape[1]), np.float32)
         # Always in turn: under `vmap`, the QR of an orthogonal initialiser can deadlock XLA's CPU threads.
         self._in_turn = Placement(trials, "loop")
         self._start = self._in_turn.over_seeds(
@@ -86,12 +87,17 @@ class Programs:
         self.varying, self.trace_zeros = varying, trace_zeros
         self._traceable: dict[tuple, list[str]] = {}
         self._programs: dict[tuple, Program] = {}
+        self._consultants: dict[tuple, Consultant] = {}
 
     def of(self, model: Model, windows: Windows, trials: int, mapping: Mapping) -> Program:
         key = (self.shape(model, windows), trials, mapping)
         if key not in self._programs:
             self._programs[key] = Program(model, self.traced(model, windows), windows, trials, mapping)
         return self._programs[key]
+
+    def consultant(self, model: Model, windows: Windows) -> Consultant:
+        key = model.recipe.window, model.recipe.front_end, model.recipe.knee
+        return self._consultants.setdefault(key, Consultant(model, windows))
 
     def shape(self, model: Model, windows: Windows) -> tuple:
         """What trials have in common if they share a program."""
@@ -117,7 +123,7 @@ def _family(model: Model) -> tuple[str, type]:
 def _can_trace(model: Model, names: list[str], windows: Windows) -> bool:
     """A recipe's numbers can all be traced. A network may branch on one of its own, or hand it to NumPy."""
     own = {name: np.float32(model.settings[name]) for name in names if not hasattr(model.recipe, name)}
-    example = jax.ShapeDtypeStruct((2, windows.length, windows.series.shape[1]), np.float32)
+    example = jax.ShapeDtypeStruct((2, model.recipe.window, windows.series.shape[1]), np.float32)
 
     def run(values: dict[str, Any]) -> None:
         trace_training(model.with_values(values).build(len(windows.dataset.classes)), example)

@@ -1,10 +1,11 @@
 """The built-in simulated data sets, made on first use and kept in the user's cache."""
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from numbers import Integral
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 import numpy as np
 from filelock import FileLock
@@ -15,7 +16,7 @@ from jaxfault.errors import InputError, unknown_name
 from jaxfault.files import naming_failures, new_draft, publish, remove
 from jaxfault.tep import simulation
 from jaxfault.tep.simulation import SimulatedRun, checked_faults, simulate
-from jaxfault.tep.variables import COLUMNS, SAMPLES_PER_HOUR, SENSORS, SIMULATED_FAULTS
+from jaxfault.tep.variables import COLUMNS, SAMPLES_PER_HOUR, SENSORS, SIMULATED_FAULTS, OperatingPoint
 
 
 class Recipe(NamedTuple):
@@ -27,6 +28,7 @@ class Recipe(NamedTuple):
     validation_share: float
     test_share: float
     constant_sensors: tuple[str, ...] = ()
+    points: tuple[tuple[OperatingPoint, ...], ...] = ((OperatingPoint(),),) * 3  # of each side, taken in turn
 
 
 RECIPES = {
@@ -52,6 +54,27 @@ RECIPES = {
         validation_share=1 / 6,
         test_share=1 / 3,
     ),
+    # No two sides share an operating point.
+    "sim-modes": Recipe(
+        control="ricker",
+        runs=8,
+        onset=8,
+        fault_rows=range(640),
+        normal_rows=range(640),
+        validation_share=1 / 4,
+        test_share=1 / 4,
+        constant_sensors=("xmv_5", "xmv_9", "xmv_12"),
+        points=(
+            (
+                OperatingPoint(),
+                OperatingPoint(18, 45, 2800),
+                OperatingPoint(18, 60, 2700),
+                OperatingPoint(23, 45, 2750),
+            ),
+            (OperatingPoint(21, 58, 2820), OperatingPoint(17, 52, 2750)),
+            (OperatingPoint(20, 49, 2660),),
+        ),
+    ),
 }
 SEED = 4_172_903_651  # not one that somebody who simulates fresh test data would pick
 MIN_RUNS, MAX_RUNS = 3, 500
@@ -61,7 +84,7 @@ Arrays = dict[str, np.ndarray]
 
 
 def simulated_dataset(name: str, *, faults: Sequence[int] | None = None, runs: int | None = None) -> Dataset:
-    """`sim-ricker` or `sim-braatz`, with `runs` runs of normal operation and of each of `faults`."""
+    """One of the `RECIPES`, with `runs` runs of normal operation and of each of `faults`."""
     if name not in RECIPES:
         raise unknown_name("simulated data set", name, RECIPES)
     recipe = RECIPES[name]
@@ -71,16 +94,22 @@ def simulated_dataset(name: str, *, faults: Sequence[int] | None = None, runs: i
 
     def make() -> Arrays:
         hours = max(recipe.fault_rows.stop, recipe.normal_rows.stop) / SAMPLES_PER_HOUR
-        made = simulate(
-            recipe.control,
-            faults=classes,
-            runs=count,
-            hours=hours,
-            onset=recipe.onset,
-            seed=SEED,
-            progress=True,
-        )
-        return {f"{run.fault}-{run.number}": run.values for run in made}
+        numbers = defaultdict(list)  # of the runs at each operating point
+        for number, split in enumerate(splits):
+            own = recipe.points[get_args(Split).index(split)]
+            numbers[own[number % len(own)]].append(number + 1)
+        arrays: Arrays = {}
+        for place, (point, wanted) in enumerate(numbers.items()):
+            moved = point._asdict() if point != OperatingPoint() else {}
+            options = {
+                "runs": len(wanted),
+                "hours": hours,
+                "onset": recipe.onset,
+                "seed": SEED + place,
+            } | moved
+            made = simulate(recipe.control, faults=classes, progress=True, **options)  # type: ignore[arg-type]
+            arrays |= {f"{run.fault}-{wanted[run.number - 1]}": run.values for run in made}
+        return arrays
 
     arrays = _cached(f"{name}-{_digest(repr((recipe, classes, count)).encode())}", make)
     columns = COLUMNS[recipe.control]

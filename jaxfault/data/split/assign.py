@@ -17,7 +17,7 @@ SIDES = ("train", "validation", "test")
 TRAIN, VALIDATION, TEST = range(3)
 UNUSED = -1
 HELD_OUT = 0.2  # of everything for the test, then of the rest for validation: 64 / 16 / 20
-USUAL_WINDOW = 50  # blocks leave room for this many rows, whatever the window is
+USUAL_WINDOW = 50  # blocks leave room for this many rows, or for a longer window
 BLOCKS = 20  # normal operation in a long history is cut into about this many
 
 
@@ -112,9 +112,9 @@ def assign_shuffled(dataset: Dataset) -> list[Int[np.ndarray, " row"]]:
     return [np.digitize(random.random(len(run.labels)), edges).astype(np.int8) for run in dataset.runs]
 
 
-def _tail(rows: int, parts: int = 2) -> int:
+def _tail(rows: int, parts: int = 2, window: int = USUAL_WINDOW) -> int:
     """How many of the last rows to hold out."""
-    return max(round(HELD_OUT * rows), min(USUAL_WINDOW + 10, rows // parts))
+    return max(round(HELD_OUT * rows), min(window + window // 5, rows // parts))
 
 
 def _holders(units: Iterable[Unit]) -> dict[int, list[Unit]]:
@@ -184,12 +184,12 @@ class _Splitter:
     """Makes the units of one dataset."""
 
     def __init__(self, dataset: Dataset, reach: int) -> None:
-        self.dataset, self.reach = dataset, reach
+        self.dataset, self.reach, self.window = dataset, reach, max(USUAL_WINDOW, reach)
         self.history = history_lengths(dataset)
         lengths = np.sort([len(run.labels) for run in dataset.runs])
         typical = lengths[np.searchsorted(np.cumsum(lengths), lengths.sum() / 2)]
         # A scrap too short for a window must not pass for the test of its class.
-        self.warm_up = min(USUAL_WINDOW, typical // 2 + 1) - 1
+        self.warm_up = min(self.window, typical // 2 + 1) - 1
 
     def whole(self, run: int) -> Span:
         return Span(run, 0, len(self.dataset.runs[run].labels))
@@ -222,7 +222,7 @@ class _Splitter:
     def blocks(self, spans: list[Span], cut_normal: bool) -> list[Unit]:
         """Blocks of one recording. An event stays whole, even across a gap, with normal rows around it."""
         labels = np.concatenate([self.labels(span) for span in spans])
-        size = max(len(labels) // BLOCKS, min(4 * USUAL_WINDOW, len(labels) // len(SIDES)), 1)
+        size = max(len(labels) // BLOCKS, min(4 * self.window, len(labels) // len(SIDES)), 1)
         cuts = {0, len(labels)}
         ended: dict[int, int] = {}  # each fault's last entry
         for start, stop in stretches(labels):
@@ -238,7 +238,7 @@ class _Splitter:
                 cuts.update(np.linspace(start, stop, parts + 1)[1:-1].astype(int).tolist())
             elif start and stop < len(labels):
                 # The next event needs the rows before it, as the history of its first windows.
-                cuts.add(max(start, min((start + stop) // 2, stop - USUAL_WINDOW)))
+                cuts.add(max(start, min((start + stop) // 2, stop - self.window)))
 
         # Events that follow each other closely share a block, which would otherwise hold no window.
         last = 0
@@ -272,4 +272,4 @@ class _Splitter:
             ]
             if candidates:  # unless one fold holds the whole class
                 run, start, stop = max(candidates, key=lambda span: span.stop - span.start)
-                sides[run][stop - _tail(stop - start) : stop] = VALIDATION
+                sides[run][stop - _tail(stop - start, window=self.window) : stop] = VALIDATION

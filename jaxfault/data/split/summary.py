@@ -10,6 +10,7 @@ from jaxfault.data.dataset import Dataset, Finding
 from jaxfault.data.split.assign import SIDES
 from jaxfault.data.split.plan import plan_for
 from jaxfault.data.split.survey import survey
+from jaxfault.data.split.window_choice import choose_window
 from jaxfault.text import counted, some
 
 MEASURES = ("runs", "rows", "windows")
@@ -27,6 +28,8 @@ class Summary:
     period: float | None
     time_unit: str
     window: int
+    auto_window: int  # what the model `auto` would choose
+    auto_window_reason: str
     split: str
     splits: dict[str, dict[str, dict[str, int]]]  # side, class, then runs, rows and windows
     findings: tuple[Finding, ...]
@@ -48,6 +51,8 @@ class Summary:
         lines = [
             f"{self.name}: {counted(self.runs, 'run')}{pieces}, {counted(self.rows, 'row')}{period}",
             textwrap.fill(f"{counted(len(self.sensors), 'sensor')}: {some(self.sensor_titles, 60)}", 110),
+            f"The model auto would choose windows of {self.auto_window:,} rows, "
+            f"since {self.auto_window_reason}.",
             f"\nSplit by {self.split}, with windows of {counted(self.window, 'row')}",
             " " * sum(widths[:2]) + sides,
             *(row[0].ljust(widths[0]) + "".join(map(str.rjust, row[1:], widths[1:])) for row in cells),
@@ -59,6 +64,7 @@ class Summary:
 
 def check(dataset: Dataset, window: int = 20, *, split: str = "runs") -> Summary:
     """Audit and split a dataset as a sweep would. What would stop a sweep is the last finding."""
+    choice = choose_window(dataset, split)
     plan = plan_for(dataset, split, window)
     found = survey(dataset, plan, window)
     classes = len(dataset.classes)
@@ -84,6 +90,8 @@ def check(dataset: Dataset, window: int = 20, *, split: str = "runs") -> Summary
         period=dataset.period,
         time_unit=dataset.time_unit,
         window=window,
+        auto_window=choice.rows,
+        auto_window_reason=choice.reason,
         split=split,
         splits={
             side: {

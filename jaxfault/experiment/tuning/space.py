@@ -14,7 +14,7 @@ from jaxfault.models import Model
 
 MOST_TRIALS, MOST_PARALLEL = 10_000, 256
 SIZES = 4  # values taken from a range whose every value would need a compilation
-BUDGET = ("epochs", "steps", "checks", "quick_steps", "stride", "mc_passes")
+BUDGET = ("epochs", "steps", "checks", "quick_steps", "hop", "stride", "mc_passes")
 RANGE = re.compile(
     r"(?P<low>[^:\s]+?)\s*(?:\.\.|:)\s*(?P<high>[^:\s]+?)(?:[:\s]+(?P<scale>log|linear))?", re.I
 )

@@ -48,7 +48,8 @@ def by_class(view: View) -> Exhibit:
         name_rows(draw_map(figure), view.names.classes(wide.index), "Class")
 
     caption = (
-        "Integrated Gradients: how much each sensor adds to the log-odds of a class, as a normal window "
+        f"{view.explanation.method}: how much each sensor adds to the log-odds of a class, "
+        "as a normal window "
         f"turns into a window of that class; the mean of {view.seeds}. Red speaks for the class and blue "
         "against it. A pale row has little evidence. Normal operation is set against the faults. "
         f"{completeness(view.table.gap, view.explanation.settings.steps)} It shows what the model reads, "

@@ -7,6 +7,7 @@ import pandas as pd
 from jaxfault.explain.explanation import Explanation
 from jaxfault.explain.ranking import top_size
 from jaxfault.explain.tables import ALL
+from jaxfault.report.explanations.bands import named_bands
 from jaxfault.report.explanations.drawing import Names
 from jaxfault.report.explanations.features import mean_silhouette
 from jaxfault.report.explanations.sensors import completeness
@@ -63,6 +64,8 @@ def _remarks(explanation: Explanation) -> Iterator[str]:
                 f"{words}: {', '.join(leaders)}. Holding these at normal lowers the probability "
                 f"by {tested['fall']:z.2f}, against {tested['fall_random']:z.2f} for random ones."
             )
+    if "bands" in tables:
+        yield from named_bands(tables["bands"])
     if "kan_grid" in tables:
         means = tables["kan_grid"].groupby("layer")[["outside", "curvature"]].mean()
         for layer, outside, curvature in means.itertuples():

@@ -12,7 +12,7 @@ from jaxfault.explain.settings import ANALYSES, Settings
 from jaxfault.models import Model
 from jaxfault.progress import say
 from jaxfault.report.exhibit import INDEX, Exhibit, save_exhibits, saved_exhibits
-from jaxfault.report.explanations import attention, features, kan, sensors, trust
+from jaxfault.report.explanations import attention, bands, features, kan, sensors, trust
 from jaxfault.report.explanations.drawing import Names, View
 from jaxfault.report.explanations.together import side_by_side
 from jaxfault.report.page import write_report
@@ -23,6 +23,7 @@ from jaxfault.results.folder import SweepFolder
 FIGURES: dict[str, Callable[[View], Exhibit]] = {
     "sensors": sensors.by_class,
     "sensors_top": sensors.leaders,
+    "bands": bands.by_band,
     "channels": sensors.by_channel,
     "channels_top": sensors.behind_channels,
     "kan_response": kan.response,
