@@ -81,4 +81,7 @@ class BehindFrontEnd(nn.Module):
             departures = jnp.concatenate([self.departures(windows.readings.T), windows.departures.T], axis=1)
         else:
             departures = self.departures(windows.T)
-        return self.network(departures.T.astype(self.dtype), train)
+        return self.behind(departures.T, train)
+
+    def behind(self, departures: Float[Array, "batch time sensor"], train: bool) -> Any:
+        return self.network(departures.astype(self.dtype), train)

@@ -102,7 +102,8 @@ class Blending:
             np.concatenate([softmax(np.nan_to_num(own.mean(0)[None, some]), axis=2), found[:, some]])
             for own in logits
         )
-        self.weights = np.stack([fit_weights(own, windows.labels[validation[some]]) for own in members])
+        runs = 1 + int((np.diff(windows.validation) > 1).sum())  # or blocks of time
+        self.weights = np.stack([fit_weights(own, windows.labels[validation[some]], runs) for own in members])
         self.validation = [(validation, _blend(self.weights, logits, found))]
 
     def variables(self, place: int) -> Variables:

@@ -4,7 +4,9 @@ import jax
 import jax.numpy as jnp
 import pytest
 
+from jaxfault.tep import simulate
 from jaxfault.tep.braatz import BRAATZ, LOOPS
+from jaxfault.tep.variables import HIGHEST_POINT, LOWEST_POINT, OperatingPoint
 
 AT_SET_POINTS = {loop.measurement: loop.set_point for loop in LOOPS.values()}
 FIRST_COMMAND, RELEASED = 40.064, 40.06
@@ -51,3 +53,11 @@ def test_the_loop_on_b_runs_on_while_venting_and_a_release_undoes_its_work():
     assert update(venting, 361, {13: 2600.0, 10: 0.3, 30: 16.423}).set_points["purge"] == pytest.approx(
         0.33712
     )
+
+
+@pytest.mark.parametrize("point", [LOWEST_POINT, HIGHEST_POINT, OperatingPoint(20, 49, 2660)])
+def test_rickers_control_holds_another_operating_point(point):
+    (run,) = simulate(faults=[0], hours=10, **point._asdict())
+    held = [run.values[:, run.sensors.index(f"xmeas_{number}")].mean() for number in (17, 40, 7)]
+    assert len(run.values) == 200
+    np.testing.assert_allclose(held, point, rtol=0.02)

@@ -5,14 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxfault.data.dataset import Dataset, stretches
+from jaxfault.data.parse.times import unit_seconds
 from jaxfault.data.split.assign import TRAIN
 from jaxfault.data.split.plan import plan_for
 
 SHORTEST, LONGEST_SLOW, LONGEST = 16, 64, 4096
 EVENT_SHARE, WAVE_SHARE = 10, 4  # a typical event holds at least so many windows
 PERIODS = 128  # of a waveform, in a window
+FAST_SECONDS, LEAST_SECONDS = 1e-3, 0.04  # rows this close are of a waveform; about a turn of a shaft
 PROBE_ROWS, PROBES = 256, 200
-MOST_SLOW_VARIANCE, LEAST_PEAK = 0.02, 4  # of a waveform: between probes, and over its median band
+MOST_SLOW_VARIANCE, LEAST_PEAK = 0.05, 4  # of a waveform: between probes, and over its median band
 
 
 class WindowChoice(NamedTuple):
@@ -38,11 +40,16 @@ def choose_window(dataset: Dataset, split: str = "runs") -> WindowChoice:
         np.clip(event // EVENT_SHARE, SHORTEST, LONGEST_SLOW),
         f"a typical event has {event:,} rows",
     )
-    if event >= WAVE_SHARE * LONGEST_SLOW and (period := _wave_period(dataset, spans)):
-        rows = max(
-            min(2 ** round(np.log2(PERIODS * period)), 2 ** int(np.log2(event // WAVE_SHARE)), LONGEST), rows
-        )
-        reason = f"the sensors oscillate, about every {period:.3g} rows"
+    if event >= PROBE_ROWS:
+        seconds = (dataset.period or 0) * (unit_seconds(dataset.time_unit) or 0)
+        wanted = {}
+        if 0 < seconds <= FAST_SECONDS:
+            wanted[LEAST_SECONDS / seconds] = f"the sensors are sampled at {1e-3 / seconds:.3g} kHz"
+        if period := _wave_period(dataset, spans):
+            wanted[PERIODS * period] = f"the sensors oscillate, about every {period:.3g} rows"
+        if wanted:
+            longest, reason = min(2 ** int(np.log2(event // WAVE_SHARE)), LONGEST), wanted[max(wanted)]
+            rows = np.clip(2 ** round(np.log2(max(wanted))), rows, longest)
     # Nine in ten of the runs with a fault must hold a window.
     shortest = int(
         np.quantile([len(dataset.runs[number].labels) for number, _, _ in faults], 0.1, method="lower")
@@ -55,7 +62,7 @@ def choose_window(dataset: Dataset, split: str = "runs") -> WindowChoice:
 
 
 def _wave_period(dataset: Dataset, spans: list[tuple[int, int, int]]) -> float | None:
-    """The rows of one swing, if at least half of the sensors swing about a fixed level."""
+    """The rows of one swing, if two thirds of the sensors swing about a fixed level."""
     starts = [
         (number, row)
         for number, start, stop in spans
@@ -73,7 +80,7 @@ def _wave_period(dataset: Dataset, spans: list[tuple[int, int, int]]) -> float |
     waves = (means.var(0) < MOST_SLOW_VARIANCE * variances.mean(0)) & (
         power.max(0) > LEAST_PEAK * np.median(power, 0)
     )
-    if 2 * waves.sum() < len(waves):
+    if 3 * waves.sum() < 2 * len(waves):
         return None
     return float(
         PROBE_ROWS / np.median((power[:, waves].cumsum(0) < 0.5 * power[:, waves].sum(0)).sum(0) + 1)

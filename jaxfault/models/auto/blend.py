@@ -16,7 +16,7 @@ from jaxfault.models.front_end import BehindFrontEnd
 
 NETWORK_ROWS = 64  # the network reads at most the window's last so many
 FLOOR = 0.01  # added to each probability, so that no member's certain mistake outvotes the others
-EVENNESS = 0.03  # how strongly the weights are drawn together
+EVENNESS = 0.1  # how strongly the weights are drawn together, if validation had one run
 
 
 class Auto(DepartureNet):
@@ -40,7 +40,7 @@ class Blend(nn.Module):
             return window_features(windows.T, self.departures_of(windows).T).T
 
     def decide(self, windows: Batch, departures: Batch, train: bool = False) -> Logits:
-        inner = self.learner.network if isinstance(self.learner, BehindFrontEnd) else self.learner
+        inner = self.learner.behind if isinstance(self.learner, BehindFrontEnd) else self.learner
         logits = inner(departures, train).astype(jnp.float32)
         if not self.has_variable("fitted", "experts"):
             return logits
@@ -48,6 +48,7 @@ class Blend(nn.Module):
         members = jnp.concatenate(
             [jax.nn.softmax(logits)[None], opinions(self.get_variable("fitted", "experts"), features)]
         )
+        self.sow("intermediates", "features", jnp.hstack(list(jnp.log(members + FLOOR))))  # for `explain`
         return blended(self.get_variable("fitted", "blend"), members)
 
     def __call__(self, windows: Batch, train: bool) -> Logits:
@@ -61,9 +62,12 @@ def blended(weights: Any, members: Float[Any, "member ... class"]) -> Any:
 
 
 def fit_weights(
-    members: Float[np.ndarray, "member window class"], labels: Int[np.ndarray, " window"]
+    members: Float[np.ndarray, "member window class"], labels: Int[np.ndarray, " window"], runs: int
 ) -> np.ndarray:
-    """Those of the lowest validation loss. It is bounded, so that a few hopeless runs do not decide."""
+    """Those of the lowest validation loss. It is bounded, so that a few hopeless runs do not decide.
+
+    The fewer independent `runs` the windows come from, the closer the weights stay to each other.
+    """
     from scipy.optimize import minimize
     from scipy.special import softmax
 
@@ -76,8 +80,8 @@ def fit_weights(
         slopes = (terms[:, rows, labels] - np.einsum("mwc,wc->mw", terms, p)) @ (
             shares * right / (right + 2 * FLOOR)
         )
-        value = -shares @ np.log(right + 2 * FLOOR) + EVENNESS * np.mean(offsets**2)
-        return value, -np.exp(log_weights) * slopes + 2 * EVENNESS * offsets / len(offsets)
+        value = -shares @ np.log(right + 2 * FLOOR) + EVENNESS / runs * np.mean(offsets**2)
+        return value, -np.exp(log_weights) * slopes + 2 * EVENNESS / runs * offsets / len(offsets)
 
     found = minimize(loss, np.full(len(members), -1.0), jac=True, bounds=[(-7, 1)] * len(members))
     return np.exp(found.x).astype(np.float32)

@@ -1,0 +1,1 @@
+"""Every method on a folder of data sets."""
