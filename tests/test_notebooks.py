@@ -27,7 +27,8 @@ def code_cells(notebook):
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
-def test_a_notebook_ends_with_its_table(path, tmp_path):
+def test_a_notebook_ends_with_its_table(path, tmp_path, monkeypatch):
+    monkeypatch.setenv("JAX_DISABLE_MOST_OPTIMIZATIONS", "true")  # as in this process
     plant().to_csv(tmp_path / "plant.csv", index=False)
     notebook = nbformat.read(path, as_version=4)
     parameters, install, *_ = code_cells(notebook)

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxfault.data.parse.times import unit_seconds
+from jaxfault.data.time_units import in_seconds
 from jaxfault.explain.attribution import log_odds
 from jaxfault.explain.probe import Member, Probe
 from jaxfault.explain.sampling import Pairs, Purpose, Sampler
@@ -20,7 +20,7 @@ def band_tables(probe: Probe, sampler: Sampler, each: int) -> Tables:
     pairs, falls = sampler.pairs(each, Purpose.CLASSES, classes), np.zeros((probe.seeds, len(classes), BANDS))
     for place, found in probe.batches(_falls, pairs, BANDS + 1):
         falls += class_sums(found, pairs.labels[0, place], classes) / each
-    seconds = (dataset.period or 0) * (unit_seconds(dataset.time_unit) or 0)
+    seconds = in_seconds(dataset.period, dataset.time_unit)
     edges = np.linspace(0, 0.5 / (seconds or 1), BANDS + 1)
     table = long_table(
         {"label": [dataset.classes[label] for label in classes], "band": range(BANDS)},

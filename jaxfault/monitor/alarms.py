@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from jaxfault.data.dataset import streaks
-from jaxfault.data.parse.stamps import DAY
+from jaxfault.data.time_units import DAY
 from jaxfault.errors import InputError
 from jaxfault.text import counted
 

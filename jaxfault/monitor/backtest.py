@@ -10,7 +10,7 @@ import pandas as pd
 from jaxfault.data.dataset import streaks, stretches
 from jaxfault.data.parse.labels import is_normal
 from jaxfault.data.parse.rows import Rows
-from jaxfault.data.parse.stamps import DAY, HOUR
+from jaxfault.data.time_units import DAY, HOUR
 from jaxfault.monitor.alarms import day_of
 from jaxfault.monitor.bundle import Manifest
 from jaxfault.monitor.diagnoser import UNJUDGED, UNKNOWN, Answers

@@ -10,8 +10,9 @@ from jaxtyping import Float
 from jaxfault.data.align.screen import usual_range
 from jaxfault.data.dataset import Dataset, Spacing, blocks, streaks
 from jaxfault.data.options import ReadOptions, read_options
-from jaxfault.data.parse.times import TimeFormat, unit_seconds
+from jaxfault.data.parse.times import TimeFormat
 from jaxfault.data.split.suspects import FROZEN_ROWS
+from jaxfault.data.time_units import in_seconds, unit_seconds
 from jaxfault.errors import InputError
 from jaxfault.tep.variables import SENSORS
 from jaxfault.text import bare, counted, folded, listed, sensor_key, some
@@ -57,8 +58,7 @@ class Intake:
     @property
     def row_seconds(self) -> float | None:
         """The time from one row to the next, if the data had a clock in real units."""
-        unit = unit_seconds(self.time_unit)
-        return self.period * unit if self.period and unit else None
+        return in_seconds(self.period, self.time_unit)
 
     def period_on(self, time: TimeFormat) -> float | None:
         """The period in the unit of new data's times. None if they cannot be compared with it."""

@@ -12,8 +12,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from jaxfault.data.parse.stamps import DAY, HOUR
 from jaxfault.data.public.tennessee import class_titles
+from jaxfault.data.time_units import DAY, HOUR
 from jaxfault.errors import InputError
 from jaxfault.monitor.backtest import MISSED, Backtest
 from jaxfault.report.exhibit import COLOURS, Exhibit, fitted, save_figure

@@ -1,4 +1,4 @@
-"""`auto`, from its features to a stream, on a made-up machine whose faults differ only in frequency."""
+"""`auto`, from its features to a stream, on a made-up machine whose two faults differ only in frequency."""
 
 import jax
 import numpy as np
@@ -15,13 +15,13 @@ from jaxfault.models.auto.features import window_features
 from tests.plants import plant
 
 QUIET = {"progress": False, "report": False}
-RATE, TONES = 8000, {"normal": 300, "whine": 2750, "rumble": 1250}
+RATE, TONES = 8000, {"normal": 0, "whine": 2870, "rumble": 1120}
 
 
 def machine(seed=0, runs=5, rows=3000, tones=TONES):
     random, times, frames = np.random.default_rng(seed), np.arange(rows) / RATE, []
     for label, run in ((label, run) for label in tones for run in range(runs)):
-        tone = np.sin(2 * np.pi * tones[label] * times + random.uniform(0, 6))
+        tone = 2 * np.sin(2 * np.pi * tones[label] * (times + random.uniform()))
         readings = {"fan": random.normal(size=rows), "drive": tone + random.normal(size=rows)}
         frames.append(pd.DataFrame({"time (s)": times, "run": f"{label}{run}", "label": label} | readings))
     return pd.concat(frames, ignore_index=True)
@@ -110,10 +110,8 @@ def test_a_bundle_judges_every_hop_alike_from_a_file_and_a_stream(folder, tmp_pa
     answers = diagnoser.diagnose(rows)
     assert set(answers.likeliest[255:]) == {"whine"}
     assert set(np.flatnonzero(answers.distance.diff().fillna(0)) % 32) == {255 % 32}
-    assert (answers.alarm.iloc[-1], answers.top_sensors.iloc[-1].partition(";")[0] in ("drive", "fan")) == (
-        True,
-        True,
-    )
+    assert answers.alarm.iloc[-1]
+    assert answers.top_sensors.iloc[-1].startswith("drive")
     pushed = pd.DataFrame([diagnoser.push(row) for row in rows.to_dict("records")])
     columns = ["diagnosis", "alarm", "top_sensors", "distance"]
     pd.testing.assert_frame_equal(pushed[columns], answers[columns], rtol=1e-3, check_dtype=False)

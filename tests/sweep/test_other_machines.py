@@ -19,7 +19,7 @@ from jaxfault.data.public import simulated
 from jaxfault.experiment import seeds
 from jaxfault.results.readings import dataset_arrays, dataset_of
 from jaxfault.training import checkpoints, precision
-from tests.plants import TINY, plant
+from tests.plants import TINY, plant, untimed
 from tests.released.write import QUIET, SIMULATED, stop_at_a_checkpoint
 
 RELEASE = Path(__file__).parents[1] / "released/format-1"
@@ -141,7 +141,8 @@ def test_a_full_disk_is_one_error_and_the_sweep_then_ends_the_same(tmp_path, mon
         patch.setattr("jaxfault.results.unfinished.append_rows", full)
         jaxfault.run_sweep(**TINY_SWEEP, out=tmp_path / "full", **QUIET)
     assert not list(tmp_path.rglob(".partial*"))
-    assert jaxfault.run_sweep(**TINY_SWEEP, out=tmp_path / "full", **QUIET).metrics.equals(whole.metrics)
+    again = jaxfault.run_sweep(**TINY_SWEEP, out=tmp_path / "full", **QUIET)
+    assert untimed(again.metrics).equals(untimed(whole.metrics))
 
 
 def test_training_needs_no_fine_monotonic_clock(tmp_path, monkeypatch):

@@ -149,7 +149,8 @@ assert jax.device_count("cpu") == joblib.cpu_count(only_physical_cores=True)
     subprocess.run([sys.executable, "-c", program], check=True)
 
 
-def test_the_main_job_runs_from_the_command_line(tmp_path):
+def test_the_main_job_runs_from_the_command_line(tmp_path, monkeypatch):
+    monkeypatch.setenv("JAX_DISABLE_MOST_OPTIMIZATIONS", "true")
     plant().to_csv(tmp_path / "plant.csv", index=False)
     command = [
         sys.executable,

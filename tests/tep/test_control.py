@@ -1,4 +1,4 @@
-"""The purge override of the Braatz scheme, which standard runs never reach."""
+"""What standard runs never reach: the Braatz scheme's purge override, and other operating points."""
 
 import jax
 import jax.numpy as jnp

@@ -16,8 +16,8 @@ from jaxfault.training.fitting import fitted_constants
 from jaxfault.training.loop import SeedGroup
 from tests.plants import TINY, plant
 
-# Between them, these have every layer.
-NETWORKS = [MODELS[name] for name in ("ctkan", "sau-pga", "cnn-lstm", "departure")]
+# Between them, these have every layer with a form of its own for the CPU.
+NETWORKS = [MODELS[name] for name in ("transformer", "cnn-lstm", "departure")]
 
 
 @pytest.fixture(scope="module")

@@ -9,8 +9,9 @@ from jaxtyping import Bool, Int
 
 from jaxfault.data.dataset import stretches
 from jaxfault.data.options import ReadOptions
-from jaxfault.data.parse.stamps import DAY, HOUR, Seconds, as_seconds
+from jaxfault.data.parse.stamps import Seconds, as_seconds
 from jaxfault.data.parse.times import TimeFormat, infer_time_format
+from jaxfault.data.time_units import DAY, HOUR
 from jaxfault.errors import InputError
 
 Series = Int[np.ndarray, " row"]

@@ -16,8 +16,9 @@ from jaxfault.data.parse.columns import DAY_IN_DIGITS, TIME_OF_DAY
 from jaxfault.data.parse.labels import coded, is_normal, label_of
 from jaxfault.data.parse.numbers import readings_of
 from jaxfault.data.parse.schema import refuse_open_order, zone_of
-from jaxfault.data.parse.stamps import DAY, Seconds, is_stamp
+from jaxfault.data.parse.stamps import Seconds, is_stamp
 from jaxfault.data.parse.times import infer_time_format, with_days
+from jaxfault.data.time_units import DAY
 from jaxfault.errors import InputError, unknown_name
 from jaxfault.text import ROLE_NAMES, UNIT, bare, class_key, counted, folded, listed, some
 

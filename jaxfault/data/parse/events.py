@@ -14,7 +14,8 @@ from jaxfault.data.options import ReadOptions
 from jaxfault.data.parse.clock import Clock
 from jaxfault.data.parse.event_log import Event, read_events
 from jaxfault.data.parse.labels import UNLABELLED, Coded, classify
-from jaxfault.data.parse.stamps import DAY, Seconds
+from jaxfault.data.parse.stamps import Seconds
+from jaxfault.data.time_units import DAY
 from jaxfault.errors import InputError
 from jaxfault.text import counted, some
 

@@ -15,8 +15,9 @@ from jaxfault.data.options import ReadOptions
 from jaxfault.data.parse.columns import GENERIC, Channel, Columns, infer_columns, missing_column
 from jaxfault.data.parse.labels import coded, is_normal
 from jaxfault.data.parse.quality import Quality
-from jaxfault.data.parse.stamps import DAY, stated_zone
+from jaxfault.data.parse.stamps import stated_zone
 from jaxfault.data.parse.times import TimeFormat, infer_time_format, with_days
+from jaxfault.data.time_units import DAY
 from jaxfault.errors import InputError
 from jaxfault.text import UNIT, bare, folded, sensor_key, some
 

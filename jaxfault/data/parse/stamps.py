@@ -13,11 +13,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from jaxtyping import Bool, Float, Int
 
+from jaxfault.data.time_units import HOUR
 from jaxfault.text import bare
 
 Seconds = Float[np.ndarray, " row"]
 
-HOUR, DAY = 3600, 86400
 LOCALES = "de fr es it pt nl sv da nb fi pl cs sk hu ro tr el ru uk id vi ja ko zh".split()  # noqa: SIM905
 ENGLISH = "january february march april may june july august september october november december"
 OTHER_MONTHS = {"sept": 9, "mrz": 3, "maerz": 3}  # which Windows and people write, and CLDR lacks

@@ -14,12 +14,11 @@ from jaxtyping import Bool
 from jaxfault.data.files.sheet import alike
 from jaxfault.data.options import ReadOptions
 from jaxfault.data.parse.numbers import NumberColumn, is_text, readings_of
-from jaxfault.data.parse.stamps import DAY, HOUR, Seconds, Stamps, as_seconds, split_stamps
+from jaxfault.data.parse.stamps import Seconds, Stamps, as_seconds, split_stamps
+from jaxfault.data.time_units import DAY, unit_seconds
 from jaxfault.errors import InputError
 from jaxfault.text import UNIT, bare, folded
 
-SECONDS = {"us": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1, "sec": 1, "second": 1, "min": 60, "minute": 60}
-SECONDS |= {"h": HOUR, "hr": HOUR, "hour": HOUR, "d": DAY, "day": DAY}
 PATIENCE = 3  # times of a stream in a row that do not fit its first, after which that was the wrong one
 SPREADSHEET_EPOCH = 25569  # 1970 began this many days after a spreadsheet's day 0
 
@@ -118,10 +117,6 @@ class LiveFormat:
 
     def _inferred(self, cells: pa.Array) -> TimeFormat:
         return infer_time_format(cells, self.heading, self.mark, self.options)
-
-
-def unit_seconds(unit: str) -> float | None:
-    return SECONDS.get(unit) or SECONDS.get(unit.removesuffix("s"))
 
 
 def with_days(days: pa.Array, times: pa.Array) -> pa.Array:

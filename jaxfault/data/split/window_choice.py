@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxfault.data.dataset import Dataset, stretches
-from jaxfault.data.parse.times import unit_seconds
 from jaxfault.data.split.assign import TRAIN
 from jaxfault.data.split.plan import plan_for
+from jaxfault.data.time_units import in_seconds
 
 SHORTEST, LONGEST_SLOW, LONGEST = 16, 64, 4096
 EVENT_SHARE, WAVE_SHARE = 10, 4  # a typical event holds at least so many windows
@@ -41,9 +41,9 @@ def choose_window(dataset: Dataset, split: str = "runs") -> WindowChoice:
         f"a typical event has {event:,} rows",
     )
     if event >= PROBE_ROWS:
-        seconds = (dataset.period or 0) * (unit_seconds(dataset.time_unit) or 0)
+        seconds = in_seconds(dataset.period, dataset.time_unit)
         wanted = {}
-        if 0 < seconds <= FAST_SECONDS:
+        if seconds and seconds <= FAST_SECONDS:
             wanted[LEAST_SECONDS / seconds] = f"the sensors are sampled at {1e-3 / seconds:.3g} kHz"
         if period := _wave_period(dataset, spans):
             wanted[PERIODS * period] = f"the sensors oscillate, about every {period:.3g} rows"
