@@ -1,6 +1,5 @@
 """MiniRocket (Dempster et al., 2021): fixed convolutions, pooled as shares above a bias, and a ridge."""
 
-from functools import partial
 from itertools import combinations
 from typing import Any
 
@@ -8,44 +7,52 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
+from joblib import Parallel, delayed
 from scipy.special import softmax
 from sklearn.linear_model import RidgeClassifierCV
 from sklearn.preprocessing import StandardScaler
+
+from jaxfault.layers.fusion import stored, tuned_jit
 
 TAPS, MOST_DILATIONS, MOST_MIXED = 9, 32, 9
 KERNELS = np.array(
     [np.where(np.isin(range(TAPS), own), 2, -1) for own in combinations(range(TAPS), 3)], np.float32
 )
-BATCH_ROWS, SHARPNESS = 4096, 5  # the second turns a ridge's scores into logits, before any temperature
+BATCH, SHARPNESS = 64, 5  # the second turns a ridge's scores into logits, before any temperature
 Windows = Float[np.ndarray, "window time sensor"]
 
 
-@partial(jax.jit, static_argnums=2)
 def _convolved(
-    windows: Array, mixing: Float[Array, "kernel sensor"], dilation: int
-) -> Float[Array, "kernel time batch"]:
-    x, rows = jnp.pad(windows.T, ((0, 0), (TAPS // 2 * dilation,) * 2, (0, 0))), windows.shape[1]
-    x = jax.lax.optimization_barrier(jnp.tensordot(mixing, x, 1, precision="float32"))
-    return sum(KERNELS[:, tap, None, None] * x[:, tap * dilation :][:, :rows] for tap in range(TAPS))  # type: ignore[return-value]
-
-
-@partial(jax.jit, static_argnums=3)
-def _pooled(windows: Array, mixing: Array, biases: Float[Array, "kernel bias"], dilation: int) -> Array:
-    """Every other kernel leaves out the rows that it needs padding for."""
-    found, reach = jax.lax.optimization_barrier(_convolved(windows, mixing, dilation)), TAPS // 2 * dilation
-    halves = (
-        (found[::2], biases[::2]),
-        (found[1::2, reach:-reach] if found.shape[1] > 2 * reach else found[1::2], biases[1::2]),
+    x: Float[Array, "sensor time batch"], taps: Array, mixing: Float[Array, " sensor"], dilation: Array
+) -> Float[Array, "time batch"]:
+    """The dilation is traced, since compiling for each would take longer than the transform."""
+    rows = x.shape[1]
+    margin = max(rows // 2, TAPS // 2)
+    mixed = stored(jnp.matmul(mixing, x.reshape(len(x), -1), precision="float32")).reshape(x.shape[1:])
+    padded = stored(jnp.pad(mixed, ((margin, margin), (0, 0))))
+    first, *rest = (
+        taps[tap] * jax.lax.dynamic_slice_in_dim(padded, margin + (tap - TAPS // 2) * dilation, rows)
+        for tap in range(TAPS)
     )
+    return stored(sum(rest, first))
 
-    def shares(outputs: Array, own: Array) -> Array:
-        start = jnp.zeros((*own.shape, len(windows)))
-        counts, _ = jax.lax.scan(
-            lambda sums, row: (sums + (row[:, None] > own[..., None]), None), start, outputs.swapaxes(0, 1)
-        )
-        return counts.reshape(-1, len(windows)).T / outputs.shape[1]
 
-    return jnp.concatenate([shares(*half) for half in halves], axis=1)
+_each_on_its_window = jax.jit(jax.vmap(_convolved, (0, 0, 0, None)))
+
+
+def _pooled(x: Array, mixing: Array, biases: Float[Array, "kernel bias"], dilation: Array) -> Array:
+    """One kernel at a time, whose output stays in the cache. Every other one skips rows that need padding."""
+    rows = np.arange(x.shape[1])
+    reach = jnp.where(len(rows) > (TAPS - 1) * dilation, TAPS // 2 * dilation, 0)
+
+    def shares(kernel: tuple[Array, ...]) -> Array:
+        taps, sensors, levels, skipped = kernel
+        above = _convolved(x, taps, sensors, dilation)[:, None] > levels[None, :, None]
+        counted = ((rows >= skipped) & (rows < len(rows) - skipped)).astype(x.dtype)
+        return counted @ stored(above.astype(x.dtype)).reshape(len(rows), -1) / counted.sum()
+
+    found = jax.lax.map(shares, (KERNELS, mixing, biases, np.arange(len(KERNELS)) % 2 * reach))
+    return found.reshape(-1, x.shape[2])
 
 
 class MiniRocketClassifier:
@@ -66,9 +73,8 @@ class MiniRocketClassifier:
                 np.float32
             )
             # Each kernel's biases are quantiles of its output for one window, spread by the golden ratio.
-            outputs = np.einsum(
-                "ktk->kt", _convolved(X[random.integers(len(X), size=len(KERNELS))], mixing, dilation)
-            )
+            examples = X[random.integers(len(X), size=len(KERNELS))].mT[..., None]
+            outputs = np.asarray(_each_on_its_window(examples, KERNELS, mixing, dilation))
             levels = (np.arange(done + 1, (done := done + count * len(KERNELS)) + 1) * (1 + 5**0.5) / 2) % 1
             biases = list(map(np.quantile, outputs, levels.reshape(len(KERNELS), count)))
             self.layers_.append((mixing, np.array(biases, np.float32), dilation))
@@ -80,13 +86,14 @@ class MiniRocketClassifier:
         return self
 
     def transform(self, X: Windows) -> Float[np.ndarray, "window feature"]:
-        size = max(BATCH_ROWS // X.shape[1] // 16, 1) * 16
-        batches = (
-            np.resize(X[start : start + size], (size, *X.shape[1:])) for start in range(0, len(X), size)
-        )
-        return np.vstack(
-            [np.hstack([_pooled(batch, *layer) for layer in self.layers_]) for batch in batches]
-        )[: len(X)]
+        compiled = tuned_jit(_pooled)
+
+        def pooled(start: int) -> np.ndarray:
+            batch = jnp.asarray(np.resize(X[start : start + BATCH], (BATCH, *X.shape[1:])).T)
+            return np.vstack([compiled(batch, *layer) for layer in self.layers_]).T
+
+        batches = Parallel(-1, prefer="threads")(map(delayed(pooled), range(0, len(X), BATCH)))
+        return np.vstack(batches)[: len(X)]
 
     def predict_proba(self, X: Windows) -> Any:
         scores = self.ridge_.decision_function(self.scaler_.transform(self.transform(X)))
