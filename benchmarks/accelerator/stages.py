@@ -114,7 +114,8 @@ def race(job: Job) -> Rows:
     """A training step of all seeds, against PyTorch in the same precision."""
     if not find_spec("torch"):
         raise RuntimeError('The race needs PyTorch: pip install ".[benchmark]".')
-    works = [replace(job.work, precision=name) for name in ("tensorfloat32", "float32")[not HAS_GPU :]]
+    precisions = ("bfloat16", "float32") if HAS_GPU else ("float32",)
+    works = [replace(job.work, precision=name) for name in precisions]
     # `torch.compile` is slow to set up, so the others' figures are saved before it begins.
     heats = (
         ("jaxfault", "torch-graphs", "torch-func", "torch-tuned"),
@@ -139,7 +140,7 @@ def profile(job: Job) -> Rows:
 
     from benchmarks.race.in_jax import ours
 
-    train, steps = ours(replace(job.work, precision="auto")), 10
+    train, steps = ours(replace(job.work, precision="mixed")), 10
     train(steps)
     with jax.profiler.trace("profile"):
         train(steps)

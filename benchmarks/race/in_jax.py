@@ -11,6 +11,7 @@ import jaxfault
 from benchmarks.peers import stock_flax
 from benchmarks.race.work import CLASSES, MC_PASSES, ROWS, Contender, Work
 from jaxfault.data import Dataset, Run, Windows, make_windows
+from jaxfault.layers.fusion import COMPILER_OPTIONS
 from jaxfault.results.predictions import summarise_passes
 from jaxfault.training import step
 from jaxfault.training.batches import gather
@@ -29,17 +30,24 @@ def _windows(work: Work) -> Windows:
 
 
 def ours(
-    work: Work, stock_layers: bool = False, flat_optimizer: bool = False, products: str = ""
+    work: Work,
+    stock_layers: bool = False,
+    flat_optimizer: bool = False,
+    products: str = "",
+    without: str = "",
 ) -> Contender:
     """The compiled functions that a sweep calls, with what `configure` gives it and nothing else.
 
-    `flat_optimizer` and `products`, a precision of JAX's, try out changes in this process.
+    The last three try out changes in this process: `products` is a precision of JAX's, and `without` drops
+    the GPU's compiler options whose names contain it.
     """
     jaxfault.configure()
     if flat_optimizer:
         step.make_optimizer = lambda *given: optax.flatten(make_optimizer(*given))
     if products:
         step.training_precision = lambda _: products
+    if without:
+        COMPILER_OPTIONS["gpu"] = {k: v for k, v in COMPILER_OPTIONS["gpu"].items() if without not in k}
     own = stock_layers or work.model in stock_flax.USERS
     model = (
         jaxfault.Model(work.model, stock_flax.MODELS[work.model]) if own else jaxfault.get_model(work.model)

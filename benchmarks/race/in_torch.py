@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from benchmarks.peers.torch_models import MODELS, SAUPGA, SPARSITY, loss_of, optimizer_of
 from benchmarks.race.work import CLASSES, MC_PASSES, ROWS, Contender, Work
@@ -24,6 +25,11 @@ def _batches(work: Work, *lead: int) -> Callable[[], tuple[Tensor, Tensor]]:
         return windows + 0.02 * torch.randn_like(windows) if noisy else windows, labels[ends]
 
     return draw
+
+
+def _autocast(work: Work) -> torch.autocast:
+    """A CUDA graph cannot record the cache of lowered weights."""
+    return torch.autocast(DEVICE, torch.bfloat16, work.precision == "bfloat16", cache_enabled=False)
 
 
 def _repeated(step: Callable[[], object], seeds: int = 1) -> Contender:
@@ -83,13 +89,16 @@ def _one_seed(work: Work, tuned: bool, compiled: bool) -> Callable[[], object]:
 
     def train() -> None:
         optimizer.zero_grad()
-        function(network, *draw(), class_weights).backward()
+        with _autocast(work):
+            loss = function(network, *draw(), class_weights)
+        loss.backward()
         nn.utils.clip_grad_norm_(network.parameters(), 1.0)
         optimizer.step()
 
     @torch.inference_mode()
     def predict() -> object:
-        logits = function(network, draw()[0])
+        with _autocast(work):
+            logits = function(network, draw()[0])
         return torch.var_mean(logits.softmax(-1), 0) if work.task == "mc" else logits
 
     if work.task != "train":
@@ -126,7 +135,10 @@ def ensemble(work: Work) -> Contender:
 
     def train() -> None:
         optimizer.zero_grad()
-        torch.vmap(one_loss, randomness="different")(params, buffers, *draw()).sum().backward()
+        # Under `vmap`, the GPU's fused attention fails in its backward pass.
+        with sdpa_kernel(SDPBackend.MATH), _autocast(work):
+            losses = torch.vmap(one_loss, randomness="different")(params, buffers, *draw())
+        losses.sum().backward()
         gradients = [param.grad for param in params.values()]
         norms = torch.stack([gradient.flatten(1).norm(dim=1) for gradient in gradients]).norm(dim=0)
         for gradient in gradients:

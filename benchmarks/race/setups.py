@@ -24,18 +24,15 @@ SETUPS = {
     "floor": Setup(f"{JAX}:floor"),
 }
 
-# XLA records kernels in CUDA graphs, but by default not the loops and branches around them.
-LOOP_BUFFERS = (("XLA_FLAGS", "--xla_gpu_enable_command_buffer=+WHILE,+CONDITIONAL"),)
-OURS, FLAT = f"{JAX}:ours", (("flat_optimizer", True),)
-# Ways to speed our own step up, each with the recipe's precision.
+OURS = f"{JAX}:ours"
+# Ways to speed our own step up, and the step without those that we use, each with the recipe's precision.
 CANDIDATES = {
     "float32": (Setup(OURS), "float32"),
     "TF32": (Setup(OURS), "tensorfloat32"),
     "bfloat16 products": (Setup(OURS, (("products", "BF16_BF16_F32"),)), "auto"),
-    "bfloat16 activations too": (Setup(OURS), "bfloat16"),
-    "command buffers around the loop": (Setup(OURS, environment=LOOP_BUFFERS), "auto"),
-    "flat optimiser state": (Setup(OURS, FLAT), "auto"),
-    "command buffers and a flat state": (Setup(OURS, FLAT, environment=LOOP_BUFFERS), "auto"),
+    "bfloat16 activations too": (Setup(OURS), "mixed"),
+    "the same, with a flat optimiser state": (Setup(OURS, (("flat_optimizer", True),)), "mixed"),
+    "the same, without the loop as one graph": (Setup(OURS, (("without", "command_buffer"),)), "mixed"),
 }
 
 MODELS = [

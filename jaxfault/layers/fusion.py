@@ -7,6 +7,22 @@ import jax
 
 Arrays = TypeVar("Arrays")
 
+COMPILER_OPTIONS: dict[str, dict[str, Any]] = {
+    # The first pass would remove the barriers of `stored` before fusion sees them. The second turns a tiny
+    # loop into one kernel, by an emitter that fails on a barrier.
+    "cpu": {"xla_disable_hlo_passes": "cse_barrier_expander,small-while-loop-hoisting"},
+    "gpu": {
+        # Trying out Triton kernels takes minutes of compiling, and gains less than that over a whole sweep.
+        "xla_gpu_enable_triton_gemm": False,
+        "xla_gpu_experimental_enable_fusion_autotuner": False,
+        # Merging attention's three projections brings transposes that cost more than the products.
+        "xla_gpu_dot_merger_threshold_mb": 0,
+        # A whole loop is one CUDA graph, so no step waits for the host and independent kernels overlap.
+        "xla_gpu_enable_command_buffer": "FUSION,CUBLAS,CUBLASLT,CUDNN,CUSTOM_CALL,WHILE,CONDITIONAL",
+        "xla_gpu_command_buffer_scheduling_mode": "CONCURRENT",
+    },
+}
+
 
 def on_cpu() -> bool:
     """Whether to trace the CPU's form of a layer. Every form gives the same values on every device."""
@@ -24,10 +40,4 @@ def stored(x: Arrays) -> Arrays:
 
 def tuned_jit(function: Callable[..., Any], **options: Any) -> Any:
     """`jax.jit` for an outermost function that calls these layers. A plain `jit` is right, but slower."""
-    # The first pass would remove the barriers of `stored` before fusion sees them. The second turns a tiny
-    # loop into one kernel, by an emitter that fails on a barrier.
-    keep_barriers = {"xla_disable_hlo_passes": "cse_barrier_expander,small-while-loop-hoisting"}
-    # Trying out Triton kernels takes minutes of compiling, and gains less than that over a whole sweep.
-    no_trials = {"xla_gpu_enable_triton_gemm": False, "xla_gpu_experimental_enable_fusion_autotuner": False}
-    by_backend: dict[str, Any] = {"cpu": keep_barriers, "gpu": no_trials}
-    return jax.jit(function, compiler_options=by_backend.get(jax.default_backend()), **options)
+    return jax.jit(function, compiler_options=COMPILER_OPTIONS.get(jax.default_backend()), **options)

@@ -13,6 +13,8 @@ Positive = Annotated[float, Meta(gt=0, le=1e30)]
 Weight = Annotated[float, Meta(ge=0, le=1e30)]
 Share = Annotated[float, Meta(ge=0, lt=1)]
 
+BY_DEVICE = ("auto", "mixed")  # the precisions that each device trains with in its own way
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -39,7 +41,7 @@ class Recipe:
     optimizer: Literal["adam", "adamw"] = "adam"
     weight_decay: Weight = 1e-4
     clip_norm: Positive = 1.0
-    precision: Literal["float32", "tensorfloat32", "bfloat16", "auto"] = "float32"
+    precision: Literal["float32", "tensorfloat32", "bfloat16", "auto", "mixed"] = "float32"
 
     monitor: Literal["macro_f1", "loss"] = "macro_f1"  # the validation score that picks the weights kept
     patience: CountOrOff = 0  # stop a seed after this many validations without a gain
@@ -60,5 +62,5 @@ class Recipe:
 
     @property
     def prediction_precision(self) -> str:
-        """`auto` speeds up training alone, so that a trained model answers alike on every device."""
-        return "float32" if self.precision == "auto" else self.precision
+        """`auto` and `mixed` speed up training alone, so a trained model answers alike on every device."""
+        return "float32" if self.precision in BY_DEVICE else self.precision

@@ -11,7 +11,6 @@ import numpy as np
 from jaxfault.data import Windows
 from jaxfault.models import Model, Outputs
 from jaxfault.stats import class_scores, confusion_matrix
-from jaxfault.stats.calibration import mean_nll
 from jaxfault.training import checkpoints
 from jaxfault.training.batches import DeviceData, device_data, series_for, training_ends
 from jaxfault.training.blending import Blending
@@ -93,7 +92,8 @@ class SeedGroup:
 
     def compile_training(self, state: SeedState) -> SeedState:
         """Compile the steps and validation side by side, by taking no step."""
-        also = partial(self.compile_prediction, Member(state.seed, state.best, state.active, state.traced), 0)
+        members = Member(state.seed, state.best, state.active, state.traced)
+        also = partial(self.program.validator.compile, members, self.data.series)
         return self.advance(state, self.data, np.int32(0), while_compiling=also)
 
     def cost(self, steps: int, predicted_windows: int = 0) -> float:
@@ -133,17 +133,12 @@ class SeedGroup:
         """Validate every active seed and let it act on its scores."""
         classes, active = len(self.windows.dataset.classes), self.placement.collect(state.active)
         loss, confusion = np.zeros(len(active)), np.zeros((len(active), classes, classes), int)
-        for ends, outputs in self.predict(
-            Member(state.seed, state.learner.variables, state.active, state.traced), self.validation, 0
-        ):
-            labels = self.windows.labels[ends]
+        members = Member(state.seed, state.learner.variables, state.active, state.traced)
+        marks = self.program.validator.marks(members, self.data.series, self.data.labels, self.validation)
+        for ends, losses, answers in marks:
+            loss += losses.sum(1, dtype=float) / len(self.validation)
             for seed in np.flatnonzero(active):
-                logits = outputs.logits[seed, 0]
-                finite = np.isfinite(logits).all()
-                loss[seed] += (
-                    mean_nll(labels, logits) * len(ends) / len(self.validation) if finite else np.nan
-                )
-                confusion[seed] += confusion_matrix(labels, logits.argmax(1), classes)
+                confusion[seed] += confusion_matrix(self.windows.labels[ends], answers[seed], classes)
             progress.advance(self.cost(0, len(ends)))
         macro_f1 = np.array([class_scores(matrix).macro_f1 if matrix.any() else 0 for matrix in confusion])
         progress.note(f"validation macro-F1 {macro_f1[active].mean():.3f}")

@@ -2,16 +2,19 @@
 
 import jax
 
-from jaxfault.models import Recipe
+from jaxfault.models.recipe import BY_DEVICE, Recipe
 
-FIRST_WITH_TF32 = 8.0  # NVIDIA's compute capability, from the A100 on
+FIRST_WITH_TF32 = 8.0  # NVIDIA's compute capability, from the A100 on, which brought bfloat16 too
 
 
 def training_precision(recipe: Recipe) -> str:
     """JAX's name for the precision of a training step's products on this device."""
-    if recipe.precision != "auto":
+    if recipe.precision not in BY_DEVICE:
         return recipe.precision
-    if jax.default_backend() == "tpu":
+    on_tpu = jax.default_backend() == "tpu"
+    if recipe.precision == "mixed" and recipe.front_end == "none" and (on_tpu or has_tf32()):
+        return "bfloat16"
+    if on_tpu:
         return "default"  # products of bfloat16 inputs, summed in float32
     return "tensorfloat32" if has_tf32() else "float32"
 

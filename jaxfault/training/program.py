@@ -15,6 +15,7 @@ from jaxfault.training.blending import Consultant
 from jaxfault.training.forward import Variables, trace_training
 from jaxfault.training.optimizers import Plan
 from jaxfault.training.placement import Mapping, Placement
+from jaxfault.training.precision import training_precision
 from jaxfault.training.prediction import Predictor
 from jaxfault.training.step import SeedState, Trainer
 
@@ -45,6 +46,11 @@ class Program:
             passes: Predictor(model, self.classes, passes, self.placement)
             for passes in {0, model.recipe.mc_passes}
         }
+        # In float32, validation would take a third as long as all the steps in bfloat16.
+        lowered = model.recipe.precision == "mixed" and training_precision(model.recipe) == "bfloat16"
+        self.validator = (
+            Predictor(model, self.classes, 0, self.placement, "bfloat16") if lowered else self.predictors[0]
+        )
 
     def trainer(self, traced: dict[str, Any], plan: Plan) -> Trainer:
         model = self.model.with_values(traced)

@@ -22,6 +22,7 @@ from jaxfault.training.precision import training_precision
 from jaxfault.training.random import Stream, seed_key
 
 HISTORY = ("train_loss", "validation_loss", "validation_macro_f1")
+BLOCK = 32  # steps whose windows are drawn at once, since a draw is many tiny kernels
 
 
 class Learner(NamedTuple):
@@ -82,19 +83,33 @@ class Trainer:
 
     def advance(self, state: SeedState, data: DeviceData, steps: Array) -> SeedState:
         """Take `steps` steps, unless the seed has stopped. Any number of them runs the same compiled loop."""
-        learner = repeat_if(
-            state.active, steps, lambda _, learner: self.step(learner, state.seed, data), state.learner
-        )
-        return state._replace(learner=learner)
+
+        def block(index: Array, learner: Learner) -> Learner:
+            ends = jax.vmap(self.draw, (0, None, None))(learner.step + jnp.arange(BLOCK), state.seed, data)
+            count = jnp.minimum(BLOCK, steps - index * BLOCK)
+            return jax.lax.fori_loop(0, count, lambda i, x: self.step(x, state.seed, data, ends[i]), learner)
+
+        return state._replace(learner=repeat_if(state.active, -(-steps // BLOCK), block, state.learner))
 
     def step_if(self, state: SeedState, data: DeviceData, wanted: Array) -> SeedState:
         """One step or none, with neither a loop nor a branch."""
-        after = self.step(state.learner, state.seed, data)
+        after = self.step(state.learner, state.seed, data, self.draw(state.learner.step, state.seed, data))
         return state._replace(learner=optax.tree.where(state.active & wanted, after, state.learner))
 
-    def step(self, learner: Learner, seed: Array, data: DeviceData) -> Learner:
-        draw_key, noise_key, network_key = jax.random.split(seed_key(seed, Stream.STEP, learner.step), 3)
-        ends = data.train[self._places(learner.step, seed, draw_key, data)]
+    def draw(self, step: Array, seed: Array, data: DeviceData) -> Int[Array, " batch"]:
+        """The last rows of the windows that a step learns from."""
+        batch, size = self.plan.batch_size, data.class_counts.sum()
+        if acts(self.recipe.sampler_power):
+            key = _step_keys(seed, step)[0]
+            return data.train[
+                favouring_rare_classes(key, data.class_counts, batch, self.recipe.sampler_power)
+            ]
+        epoch, within = jnp.divmod(step, self.plan.steps_per_epoch)
+        places = (within * batch + jnp.arange(batch)) % size
+        return data.train[shuffled(seed_key(seed, Stream.SHUFFLE, epoch), places, size)]
+
+    def step(self, learner: Learner, seed: Array, data: DeviceData, ends: Int[Array, " batch"]) -> Learner:
+        _, noise_key, network_key = _step_keys(seed, learner.step)
         windows = gather(data.series, ends, self.recipe.window)
         if acts(self.recipe.input_noise):
             windows = jax.lax.cond(
@@ -157,11 +172,7 @@ class Trainer:
         )
         return optax.tree.where(state.active, after, state)
 
-    def _places(self, step: Array, seed: Array, key: PRNGKeyArray, data: DeviceData) -> Array:
-        batch, size = self.plan.batch_size, data.class_counts.sum()
-        if acts(self.recipe.sampler_power):
-            return favouring_rare_classes(key, data.class_counts, batch, self.recipe.sampler_power)
-        epoch, within = jnp.divmod(step, self.plan.steps_per_epoch)
-        return shuffled(
-            seed_key(seed, Stream.SHUFFLE, epoch), (within * batch + jnp.arange(batch)) % size, size
-        )
+
+def _step_keys(seed: Array, step: Array) -> PRNGKeyArray:
+    """For drawing windows, for their noise and for the network."""
+    return jax.random.split(seed_key(seed, Stream.STEP, step), 3)

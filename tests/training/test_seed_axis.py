@@ -7,6 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from scipy.special import softmax
+from sklearn.metrics import log_loss
 
 from jaxfault import InputError, load, make_windows
 from jaxfault.layers import attention, conv, fusion, lstm
@@ -44,8 +46,8 @@ def test_vmap_equals_taking_seeds_in_turn(model, windows):
 
 
 def test_a_seed_ignores_its_neighbours_and_the_length_of_each_call(windows):
-    _, alone = after_steps(TINY, windows, [7], stretches=(30,))
-    _, among = after_steps(TINY, windows, range(10), stretches=(1, 20, 0, 9))
+    _, alone = after_steps(TINY, windows, [7], stretches=(70,))
+    _, among = after_steps(TINY, windows, range(10), stretches=(1, 40, 0, 29))
     np.testing.assert_allclose(alone.loss_sum[0], among.loss_sum[7], rtol=1e-4)
     if fusion.on_cpu():  # under `vmap` the rounding differs, and Adam magnifies it where a gradient is zero
         chex.assert_trees_all_close(
@@ -145,9 +147,31 @@ def test_fast_products_spare_the_front_end_the_variances_and_every_prediction(wi
     model = MODELS["departure"].with_settings(window=5, batch_size=8)
     group = SeedGroup(model, windows, [0])
     state = jax.tree.map(lambda x: x[0], group.start(fitted_constants(model, windows)))
-    training = precisions(group.program.trainer({}, group.plan).step, state.learner, state.seed, group.data)
+    training = precisions(group.program.trainer({}, group.plan).step_if, state, group.data, True)
     # The front end's four products, and two averages over time with their gradients.
     assert (training.count("HIGHEST"), set(training)) == (8, {"HIGH", "HIGHEST"})
     member = prediction.Member(state.seed, state.best, state.active, {})
     predict = prediction.Predictor(model, 3, 0, group.placement)._one_seed
     assert set(precisions(predict, member, group.data.series, np.full((1, 2), 9), 1)) == {"HIGHEST"}
+
+
+def test_mixed_validates_in_bfloat16_on_a_gpu_and_still_predicts_in_float32(windows, monkeypatch):
+    monkeypatch.setattr(precision, "has_tf32", lambda: True)
+    group = SeedGroup(TINY.with_settings(precision="mixed"), windows, [0, 1])
+    exact = SeedGroup(TINY, windows, [0, 1])
+    state = group.placement.scatter(group.start({}))
+    members = prediction.Member(state.seed, state.best, state.active, {})
+    ((ends, outputs),) = group.predict(members, group.validation, 0)
+    chex.assert_trees_all_close(outputs, next(exact.predict(members, group.validation, 0))[1], atol=1e-5)
+    labels, logits = windows.labels[ends], outputs.logits[:2, 0]
+    expected = [log_loss(labels, softmax(own.astype(float), 1), labels=range(3)) for own in logits]
+
+    def validated(group):
+        ((_, losses, answers),) = group.program.validator.marks(
+            members, group.data.series, group.data.labels, ends
+        )
+        return losses[:2].mean(1), answers[:2]
+
+    np.testing.assert_allclose(validated(exact)[0], expected, rtol=1e-5)
+    np.testing.assert_array_equal(validated(exact)[1], logits.argmax(2))
+    assert 0 < abs(validated(group)[0] / validated(exact)[0] - 1).max() < 0.02
