@@ -9,7 +9,7 @@ import click
 from benchmarks.race.setups import MODELS, SETUPS, SUITES, applies
 from benchmarks.race.work import HAS_GPU, cores, measure
 
-PRECISIONS = ("float32", "tensorfloat32")
+PRECISIONS = ("float32", "tensorfloat32", "bfloat16")
 Names = tuple[str, ...]
 
 
