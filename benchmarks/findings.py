@@ -19,7 +19,7 @@ PAGE = Path(__file__).parents[1] / "docs" / "findings.md"
 KEPT = ["model", "seed", "status", "quick", "leaky", "params", "steps", "accuracy", "macro_f1", "nll", "ece"]
 ALIKE_UNDER_RICKER = ["0", "15", "16"]
 LEVEL = 0.005  # a curve that gains less than this in its last third has levelled off
-TABLE = re.compile(r"(<!-- (scores|claims) ?(.*?) -->\n).*?(<!-- end -->)", re.DOTALL)
+TABLE = re.compile(r"(<!-- (scores|claims|measured) ?(.*?) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
 class Claim(NamedTuple):
@@ -103,6 +103,17 @@ def scores_table(name: str, *chosen: str) -> pd.DataFrame:
     return pd.DataFrame(columns).loc[scores.model.unique()]
 
 
+def measured_table() -> pd.DataFrame:
+    """From the file that `benchmarks.accuracy` writes."""
+    scores = pd.read_csv(PAGE.with_suffix("") / "measured" / "scores.csv")
+    scores["Set (window)"] = scores.dataset + " (" + scores.window.astype(str) + ")"
+    f1, seconds = (scores.pivot_table(key, "Set (window)", "model") for key in ("macro_f1", "seconds"))
+    table = f1.map("{:.3f}".format)
+    table.loc["Mean"] = f1.mean().map("{:.3f}".format)
+    table.loc["Median seconds a seed"] = seconds.median().map("{:.0f}".format)
+    return table[f1.mean().sort_values(ascending=False).index].reset_index()
+
+
 def claims_table() -> pd.DataFrame:
     rows = []
     for claim in CLAIMS:
@@ -120,7 +131,8 @@ def claims_table() -> pd.DataFrame:
 def page() -> str:
     def filled(found: re.Match) -> str:
         opening, kind, arguments, closing = found.groups()
-        cells = (scores_table(*arguments.split()) if kind == "scores" else claims_table()).fillna("")
+        make = {"scores": scores_table, "claims": claims_table, "measured": measured_table}[kind]
+        cells = make(*arguments.split()).fillna("")
         table = Table(kind, "", list(cells), cells.to_numpy().tolist(), cells)
         return f"{opening}{table.markdown().strip()}\n{closing}"
 
