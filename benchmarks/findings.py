@@ -19,7 +19,7 @@ PAGE = Path(__file__).parents[1] / "docs" / "findings.md"
 KEPT = ["model", "seed", "status", "quick", "leaky", "params", "steps", "accuracy", "macro_f1", "nll", "ece"]
 ALIKE_UNDER_RICKER = ["0", "15", "16"]
 LEVEL = 0.005  # a curve that gains less than this in its last third has levelled off
-TABLE = re.compile(r"(<!-- (scores|claims|measured) ?(.*?) -->\n).*?(<!-- end -->)", re.DOTALL)
+TABLE = re.compile(r"(<!-- (scores|claims|measured)([^>]*) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
 class Claim(NamedTuple):
