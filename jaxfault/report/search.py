@@ -73,16 +73,9 @@ def _progress(models: list[str], trials: pd.DataFrame) -> Exhibit:
     def draw(figure: Figure) -> None:
         for model, axes in panels(figure, models, "Trial", AXIS, share_x=False):
             own = trials[trials.model == model]
-            complete = own[own.status == "complete"]
-            for _, fold in complete.groupby(complete.get("fold", complete.model)):
-                axes.step(
-                    fold.trial,
-                    100 * fold[SCORE].cummax(),
-                    where="post",
-                    color=COLOURS[2],
-                    lw=1,
-                    label="Best so far",
-                )
+            for _, fold in own.groupby(own.get("fold", own.model)):
+                best = fold[SCORE].where(fold.status == "complete").cummax().ffill()
+                axes.step(fold.trial, 100 * best, where="post", color=COLOURS[2], lw=1, label="Best so far")
             _mark(axes, own, own.trial)
             axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
 

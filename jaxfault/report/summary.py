@@ -102,7 +102,8 @@ def summary(folder: SweepFolder | str | Path) -> str:
 
 def damage_table(scores: pd.DataFrame) -> Table:
     """Of a folder's `robustness`."""
-    means = scores.pivot_table("macro_f1", ["damage", "level"], "model", sort=False).reset_index()
+    means = scores.pivot_table("macro_f1", ["damage", "level"], "model", sort=False)
+    means = means.sort_index().reset_index()
     rows = [
         [kind, f"{level:g}", *(f"{100 * x:.2f}" for x in own)]
         for kind, level, *own in means.itertuples(False)

@@ -7,7 +7,7 @@ from jaxfault.report.subject import Subject
 from jaxfault.text import counted
 
 MEANINGS = {
-    "better": ("The lead holds over", "It stands over {over}{runs}."),
+    "better": ("The lead holds over", "It is significant over {over}{runs}."),
     "better, within margin": ("The lead is real but small over", "It lies within {margin}."),
     "better on these runs only": (
         "The lead holds on these test runs only over",

@@ -1,5 +1,7 @@
 """Trained models on other data, and with damaged sensors."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -42,6 +44,7 @@ def test_undamaged_scores_are_the_sweeps_and_damage_lowers_them(folder, tmp_path
     ).all(axis=None)
     assert found.metrics.macro_f1_missing_1.max() < 0.25  # one class is answered throughout
     assert len(compare(found, metric="macro_f1_noise_10").tests) == 2
+    assert re.findall(r"^noise +(\S+)", summary(found), re.MULTILINE) == ["0", "1", "10"]
     assert "Robustness curves" in write_report(found).read_text(encoding="utf-8")
     with pytest.raises(InputError, match="holds an evaluation"):
         export_bundle(found, tmp_path / "bundle", TINY)
