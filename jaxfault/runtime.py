@@ -48,7 +48,7 @@ def configure(device: str | None = None, *, distributed: bool = False) -> None:
 
 def _keep_compiled_programs(folder: Path) -> None:
     # JAX writes an entry and then its time of use. An entry without one was cut off by a kill or a full disk,
-    # and in JAX 0.10.2 it makes every later write fail. The lock is the one that JAX's writers hold.
+    # and JAX would never write it again. The lock is the one that JAX's writers hold.
     with suppress(OSError), FileLock(folder / ".lockfile", timeout=1):
         for entry in list(folder.glob("*-cache")):
             if not entry.with_name(entry.name.removesuffix("cache") + "atime").exists():

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from typing import SupportsInt
 
 from jaxfault.errors import InputError, unknown_name
 
@@ -82,7 +83,7 @@ def some(items: Iterable[object], most: int = 8) -> str:
     return ", ".join(words[:most]) + (f" and {len(words) - most:,} more" if len(words) > most else "")
 
 
-def counted(number: float, noun: str) -> str:
+def counted(number: SupportsInt, noun: str) -> str:
     return f"{int(number):,} {noun}{'' if number == 1 else 's'}"
 
 

@@ -1,11 +1,9 @@
 """The options that say how to read data or write a bundle, shared by the commands that do."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import click
-
-Command = TypeVar("Command", bound=Callable[..., Any])
 
 SPAN_OPTIONS = (
     click.option(
@@ -115,7 +113,7 @@ BUNDLE_OPTIONS = (
 )
 
 
-def adding(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+def adding[Command: Callable[..., Any]](*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     def add(command: Command) -> Command:
         for option in reversed(options):
             command = option(command)

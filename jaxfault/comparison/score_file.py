@@ -61,7 +61,7 @@ def read_scores(path: Path, needed: str) -> pd.DataFrame:
         table[key] = NumberColumn(key, mark).convert(column, place) / np.where(in_percent, 100, 1)
         if key == needed and len(odd := np.flatnonzero(table[key].isna() & ~written.isin(NO_SCORE))):
             raise InputError(
-                f"{place(odd[0])}: {key} is {written[odd[0]]!r}. Give a number, or leave it empty."
+                f"{place(int(odd[0]))}: {key} is {written[odd[0]]!r}. Give a number, or leave it empty."
             )
 
     table = table[(table.filter(["model", "seed", "fold", "dataset"]) != "").any(axis=1)]  # empty rows

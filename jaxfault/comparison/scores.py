@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,8 +14,8 @@ from jaxfault.results.folder import MOST_MODELS, MOST_SEEDS, Seed, SweepFolder
 from jaxfault.results.predictions import Truth
 from jaxfault.text import check_size, folded, some
 
-Source: TypeAlias = SweepFolder | str | Path | pd.DataFrame
-Pair: TypeAlias = Any  # what scores are paired by: a seed, or a fold and a seed
+type Source = SweepFolder | str | Path | pd.DataFrame
+type Pair = Any  # what scores are paired by: a seed, or a fold and a seed
 
 ENDED_WELL = ("", "finished", "completed", "complete", "success", "done")  # as other tools say "ok"
 
@@ -110,7 +110,7 @@ class _Part(NamedTuple):
 
 def gather_scores(sources: Source | Iterable[Source], metric: str) -> dict[str, Scores]:
     """The scores of each data set that the sources hold, by its name."""
-    given = [sources] if isinstance(sources, Source) else list(sources)
+    given = [sources] if isinstance(sources, SweepFolder | str | Path | pd.DataFrame) else list(sources)
     if not given:
         raise InputError("Give a sweep folder or a table of scores to compare.")
     parts = [_read(source, metric, number) for number, source in enumerate(given, 1)]

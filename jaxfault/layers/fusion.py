@@ -1,11 +1,9 @@
 """Control over which operations XLA fuses, and over how it compiles them."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
-
-Arrays = TypeVar("Arrays")
 
 COMPILER_OPTIONS: dict[str, dict[str, Any]] = {
     # The first pass would remove the barriers of `stored` before fusion sees them. The second turns a tiny
@@ -29,7 +27,7 @@ def on_cpu() -> bool:
     return jax.default_backend() == "cpu"
 
 
-def stored(x: Arrays) -> Arrays:
+def stored[Arrays](x: Arrays) -> Arrays:
     """Compute `x`, and its gradient, once and keep it in memory.
 
     Left alone, XLA's CPU compiler copies a chain of elementwise operations into each of its readers, and

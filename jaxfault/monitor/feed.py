@@ -47,7 +47,7 @@ class Feed:
         self.intake, self.names = intake, np.array(intake.names, object)
         self.mean, self.scale = np.array([(sensor.mean, sensor.scale) for sensor in sensors]).T
         self.fill_limits = np.array([sensor.fill_limit for sensor in sensors])
-        self.most_absent = 0 if filled else self.fill_limits.min()
+        self.most_absent = 0 if filled else int(self.fill_limits.min())
         self.still_limits = np.array([sensor.still_limit or np.inf for sensor in sensors])
         # On a grid finer than the readings, even the fastest sensor skips steps.
         self.usual_step = (self.fill_limits.min() + 1) // (

@@ -48,10 +48,11 @@ def paired_test(
     differences = _differences(first, second)
     if not 0 <= margin < np.inf:
         raise InputError(f"The margin of equivalence must be 0 or more, not {margin}.")
-    pairs, mean = len(differences), float(np.mean(np.subtract(first, second))) * bool(differences.any())
+    unrounded = np.asarray(first) - np.asarray(second)
+    pairs, mean = len(differences), float(unrounded.mean()) * bool(differences.any())
     if pairs < 2:
         return PairedTest(pairs, mean, *[np.nan] * 5)
-    error = float(np.std(np.subtract(first, second), ddof=1)) * bool(np.ptp(differences))
+    error = float(unrounded.std(ddof=1)) * bool(np.ptp(differences))
     error *= (1 / pairs + test_to_train) ** 0.5
     reach = float(stdtrit(pairs - 1, 0.975)) * error
 

@@ -67,7 +67,7 @@ def hard_subset(
 
     The reference's own errors choose the subset, so the difference leans towards the other model.
     """
-    ours, theirs = (np.exp(as_logits(None, p)) for p in (probabilities, reference))
+    ours, theirs = (np.exp(np.asarray(as_logits(None, p))) for p in (probabilities, reference))
     labels, runs = as_labels(labels, "labels", ours.shape[1]), np.asarray(runs)
     check_lengths(labels=labels, probabilities=ours, reference=theirs, runs=runs)
     right, reference_right = ours.argmax(1) == labels, theirs.argmax(1) == labels

@@ -35,7 +35,7 @@ from jaxfault import Classic
 
 class Mine(Classic):
     def estimator(self, seed):
-        return LogisticRegression(C=1.5)
+        return LogisticRegression(tol=1.5e-4)
 
     def features(self, windows):
         return windows.mean(1)
@@ -70,7 +70,7 @@ def test_an_edited_classifier_never_passes_for_the_old_one(jaxfault, tmp_path):
     for old, new, status in (
         ("", "", 0),
         ("\nclass", "# a remark\nclass", 0),
-        ("C=1", "C=2", 2),
+        ("tol=1", "tol=2", 2),
         ("mean", "max", 2),
     ):
         (tmp_path / "mine.py").write_text(CLASSIFIER.replace(old, new))

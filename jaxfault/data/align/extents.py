@@ -54,5 +54,5 @@ def as_histories(pairs: Iterable[tuple[int, int]], names: Sequence[str]) -> tupl
     into, joined = np.arange(len(names), dtype=np.int32), {}
     for before, after in pairs:
         into[after] = into[before]
-        joined[int(into[after])] = f"{names[into[after]]} to {names[after]}"
+        joined[int(into[after])] = f"{names[int(into[after])]} to {names[after]}"
     return into, joined

@@ -46,11 +46,15 @@ def related_recordings(
     return [_chains(table, sorted(extents[i] for i in group)) for group in groups]
 
 
+def _joined(column: np.ndarray, pieces: list[slice]) -> np.ndarray:
+    return np.concatenate([column[piece] for piece in pieces])
+
+
 def _start_is_made_up(table: Table, rows: dict[int, list[slice]], extents: Sequence[Extent]) -> bool:
     """Simulators give every run one start. So may loggers of one plant, but they see the same faults."""
     start, count = Counter(own.start for own in extents).most_common(1)[0]
     classes = (
-        frozenset(np.unique(table.rows.labels[np.r_[*rows[own.recording]]]).tolist())
+        frozenset(np.unique(_joined(table.rows.labels, rows[own.recording])).tolist())
         for own in extents
         if own.start == start
     )
@@ -78,7 +82,7 @@ def _shared_faults(
     """Recordings whose stretches of one fault touch or overlap in time."""
     faults, near = defaultdict(list), PAUSE_ROWS * table.period * (table.rules > 1)
     for i, pieces in rows.items():
-        labels, times = table.rows.labels[np.r_[*pieces]], table.rows.times[np.r_[*pieces]]
+        labels, times = _joined(table.rows.labels, pieces), _joined(table.rows.times, pieces)
         for start, stop in stretches(labels):
             if labels[start] != table.normal:
                 # A fault may have gone on unseen beyond either end of the recording.

@@ -60,7 +60,7 @@ def is_normal(text: str, normal_label: str | None) -> bool:
 
 def classify(column: Coded, normal_label: str | None, place: str) -> Labels:
     """Normal comes first, then the faults in natural order, each under its commonest spelling."""
-    counts = np.bincount(column.rows, minlength=len(column.texts))
+    counts = np.bincount(column.rows, minlength=len(column.texts)).tolist()
     keys = ["" if is_normal(text, normal_label) else class_key(text) or None for text in column.texts]
     spellings: dict[str, Counter[str]] = {}
     for key, text, count in zip(keys, column.texts, counts, strict=True):

@@ -138,7 +138,7 @@ class NumberColumn:
             readings = readings_of(text)
             if self.mark is None and len(set(readings.values())) > 1:
                 raise InputError(
-                    f"{place(rows[np.argmax(which == i)])}: {text!r} in column {self.name!r} may mean "
+                    f"{place(int(rows[np.argmax(which == i)]))}: {text!r} in column {self.name!r} may mean "
                     f"{readings[',']:g} or {readings['.']:g}. Say which with --decimal , or --decimal ."
                 )
             if readings:
@@ -148,8 +148,8 @@ class NumberColumn:
                 numbers[i] = self.states[text.lower()]
             elif self.states and self._is_scaled(text):
                 raise InputError(
-                    f"{place(rows[np.argmax(which == i)])}: {text!r} in column {self.name!r} has another "
-                    "unit or suffix than the other cells. Export plain numbers, in one unit."
+                    f"{place(int(rows[np.argmax(which == i)]))}: {text!r} in column {self.name!r} has "
+                    "another unit or suffix than the other cells. Export plain numbers, in one unit."
                 )
             elif text:
                 blank = BLANK.fullmatch(text.strip('"'))

@@ -192,7 +192,8 @@ class PartParser:
             source.no_rows += rows.places[lost := used & (problems != "")].tolist()
             used = used & ~lost
         # A row that names no run does not interrupt the run before it.
-        runs = np.append(source.run, rows.runs)[np.arange(1, len(used) + 1) - streaks(rows.runs < 0)]
+        named = np.arange(1, len(used) + 1) - streaks(rows.runs < 0)
+        runs = np.append(np.int32(source.run), rows.runs)[named]
         rows, source.run = rows._replace(runs=runs.astype(np.int32)).take(used), runs[-1]
         for start, stop in stretches(rows.runs) if cells is None else ():
             rows.times[start:stop] = source.rows_of[rows.runs[start]] + np.arange(stop - start)

@@ -159,7 +159,7 @@ def _suffix(text: str, zone: str | None) -> tuple[float, float, bool]:
         offset = (ZONES | own).get(letters[1].upper(), np.nan) * HOUR
         match = None if np.isnan(offset) else letters
     rest = re.sub(r"(?i)^(uhr|h|hs)$", "", text[: match.start()] if match else text)
-    return (half := _half(rest)), offset, bool(bare(rest)) and np.isnan(half)
+    return (half := _half(rest)), offset, bool(bare(rest) and np.isnan(half))
 
 
 @cache

@@ -171,7 +171,8 @@ def _table_columns(file: Path, options: ReadOptions) -> dict[str, np.ndarray]:
             (own.name for own in readers.values()), map(np.concatenate, zip(*parts, strict=True)), strict=True
         )
     )
-    blank = np.isnan([columns[name] for name in columns if bare(name) in map(bare, KEYS)]).all(axis=0)
+    keys = np.array([columns[name] for name in columns if bare(name) in map(bare, KEYS)])
+    blank = np.isnan(keys).all(axis=0)
     return {name: column[~blank] for name, column in columns.items()} if blank.any() else columns
 
 

@@ -187,7 +187,7 @@ class _Splitter:
         self.dataset, self.reach, self.window = dataset, reach, max(USUAL_WINDOW, reach)
         self.history = history_lengths(dataset)
         lengths = np.sort([len(run.labels) for run in dataset.runs])
-        typical = lengths[np.searchsorted(np.cumsum(lengths), lengths.sum() / 2)]
+        typical = int(lengths[np.searchsorted(np.cumsum(lengths), lengths.sum() / 2)])
         # A scrap too short for a window must not pass for the test of its class.
         self.warm_up = min(self.window, typical // 2 + 1) - 1
 

@@ -31,7 +31,8 @@ class Range(NamedTuple):
 
     def spaced(self) -> list[Any]:
         """A few values, from end to end."""
-        values = (np.geomspace if self.log else np.linspace)(self.low, self.high, SIZES)
+        ends = self.low, self.high
+        values = np.geomspace(*ends, SIZES) if self.log else np.linspace(*ends, SIZES)
         is_whole = isinstance(self.low, int)
         return list(dict.fromkeys(round(x) if is_whole else float(f"{x:.3g}") for x in values))
 
