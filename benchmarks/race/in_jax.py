@@ -139,11 +139,8 @@ def _flops(work: Work) -> float:
         "bilstm": (bilstm(sensors), 256 * CLASSES),
         "transformer": (sensors * 64 + encoder(64), 64 * CLASSES),
         "sau-pga": (3 * 64 * (sensors + 64) + bilstm(64) + 129 * 64, 5 * 64 * sensors + 128 * (CLASSES + 1)),
-        # The front end has no gradients, so a third of it stands here for training.
-        "departure": (
-            4 * sensors**2 / (3 if work.task == "train" else 1) + 32 * sensors,
-            128 * (416 + CLASSES),
-        ),
+        # The front end has no gradients, and is computed beforehand but for a window's first three rows.
+        "departure": (32 * sensors, 128 * (416 + CLASSES) + sensors**2 * (2 if work.task == "train" else 6)),
     }[work.model]
     return 2 * work.batch * (steps * per_row + per_window) * (3 if work.task == "train" else 1)
 
