@@ -34,20 +34,18 @@ def ours(
     stock_layers: bool = False,
     flat_optimizer: bool = False,
     products: str = "",
-    without: str = "",
+    **gpu_options: str,
 ) -> Contender:
     """The compiled functions that a sweep calls, with what `configure` gives it and nothing else.
 
-    The last three try out changes in this process: `products` is a precision of JAX's, and `without` drops
-    the GPU's compiler options whose names contain it.
+    `flat_optimizer`, `products` (a precision of JAX's) and XLA's options try out changes in this process.
     """
     jaxfault.configure()
     if flat_optimizer:
         step.make_optimizer = lambda *given: optax.flatten(make_optimizer(*given))
     if products:
         step.training_precision = lambda _: products
-    if without:
-        COMPILER_OPTIONS["gpu"] = {k: v for k, v in COMPILER_OPTIONS["gpu"].items() if without not in k}
+    COMPILER_OPTIONS["gpu"] |= gpu_options
     own = stock_layers or work.model in stock_flax.USERS
     model = (
         jaxfault.Model(work.model, stock_flax.MODELS[work.model]) if own else jaxfault.get_model(work.model)

@@ -25,6 +25,8 @@ SETUPS = {
 }
 
 OURS = f"{JAX}:ours"
+OVERLAPPING = (("xla_gpu_command_buffer_scheduling_mode", "CONCURRENT"),)
+NO_LOOP_GRAPH = (("xla_gpu_enable_command_buffer", "FUSION,CUBLAS,CUBLASLT,CUDNN,CUSTOM_CALL"),)
 # Ways to speed our own step up, and the step without those that we use, each with the recipe's precision.
 CANDIDATES = {
     "float32": (Setup(OURS), "float32"),
@@ -32,7 +34,8 @@ CANDIDATES = {
     "bfloat16 products": (Setup(OURS, (("products", "BF16_BF16_F32"),)), "auto"),
     "bfloat16 activations too": (Setup(OURS), "mixed"),
     "the same, with a flat optimiser state": (Setup(OURS, (("flat_optimizer", True),)), "mixed"),
-    "the same, without the loop as one graph": (Setup(OURS, (("without", "command_buffer"),)), "mixed"),
+    "the same, with overlapping kernels": (Setup(OURS, OVERLAPPING), "mixed"),
+    "the same, without the loop as one graph": (Setup(OURS, NO_LOOP_GRAPH), "mixed"),
 }
 
 MODELS = [

@@ -15,9 +15,8 @@ COMPILER_OPTIONS: dict[str, dict[str, Any]] = {
         "xla_gpu_experimental_enable_fusion_autotuner": False,
         # Merging attention's three projections brings transposes that cost more than the products.
         "xla_gpu_dot_merger_threshold_mb": 0,
-        # A whole loop is one CUDA graph, so no step waits for the host and independent kernels overlap.
+        # A whole loop is one CUDA graph, so no step waits for the host.
         "xla_gpu_enable_command_buffer": "FUSION,CUBLAS,CUBLASLT,CUDNN,CUSTOM_CALL,WHILE,CONDITIONAL",
-        "xla_gpu_command_buffer_scheduling_mode": "CONCURRENT",
     },
 }
 
