@@ -123,7 +123,11 @@ class Placement:
         """Jit for as many seeds at a time as the memory holds."""
         width = self.share if self.vectorised else 1
         while True:
-            jitted = tuned_jit(self.mapped(function, width), donate_argnums=(0,) if donate else ())
+            jitted = tuned_jit(
+                self.mapped(function, width),
+                donate_argnums=(0,) if donate else (),
+                out_shardings=NamedSharding(self.mesh, SEEDS),
+            )
             with ThreadPoolExecutor(1) as beside:
                 compiling = beside.submit(jitted.lower(*arguments).compile)
                 meanwhile()

@@ -157,8 +157,9 @@ def test_fast_products_spare_the_front_end_the_variances_and_every_prediction(wi
 
 def test_mixed_validates_in_bfloat16_on_a_gpu_and_still_predicts_in_float32(windows, monkeypatch):
     monkeypatch.setattr(precision, "has_tf32", lambda: True)
-    group = SeedGroup(TINY.with_settings(precision="mixed"), windows, [0, 1])
-    exact = SeedGroup(TINY, windows, [0, 1])
+    model = MODELS["cnn1d"].with_settings(window=5, width=8)
+    group = SeedGroup(model.with_settings(precision="mixed"), windows, [0, 1])
+    exact = SeedGroup(model, windows, [0, 1])
     state = group.placement.scatter(group.start({}))
     members = prediction.Member(state.seed, state.best, state.active, {})
     ((ends, outputs),) = group.predict(members, group.validation, 0)
