@@ -194,7 +194,7 @@ class PartParser:
         # A row that names no run does not interrupt the run before it.
         named = np.arange(1, len(used) + 1) - streaks(rows.runs < 0)
         runs = np.append(np.int32(source.run), rows.runs)[named]
-        rows, source.run = rows._replace(runs=runs.astype(np.int32)).take(used), runs[-1]
+        rows, source.run = rows._replace(runs=runs).take(used), runs[-1]
         for start, stop in stretches(rows.runs) if cells is None else ():
             rows.times[start:stop] = source.rows_of[rows.runs[start]] + np.arange(stop - start)
             source.rows_of[rows.runs[start]] += stop - start
